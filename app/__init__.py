@@ -1,0 +1,1 @@
+"""Runyard: Claude Code-style agents as a service."""

@@ -1,0 +1,1 @@
+"""The types that cross a boundary: options, log entries and worker frames."""

@@ -1,0 +1,1 @@
+"""Takes a run from acceptance to its one result."""

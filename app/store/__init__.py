@@ -1,0 +1,1 @@
+"""Everything durable: tables, queries by feature, the log and workspaces."""

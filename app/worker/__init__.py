@@ -1,0 +1,1 @@
+"""The fork server, and what a worker runs once it is confined."""
