@@ -13,6 +13,10 @@ T = TypeVar("T")
 _SURROGATE = re.compile("[\ud800-\udfff]")
 
 
+def _spellings(name: str) -> str | AliasChoices:
+    return AliasChoices(name, to_camel(name)) if "_" in name else name
+
+
 class Shape(BaseModel):
     """Refuses unknown fields, and takes each name in its TypeScript spelling too."""
 
@@ -20,7 +24,7 @@ class Shape(BaseModel):
         extra="forbid",
         frozen=True,
         allow_inf_nan=False,
-        alias_generator=AliasGenerator(validation_alias=lambda name: AliasChoices(name, to_camel(name))),
+        alias_generator=AliasGenerator(validation_alias=_spellings),
     )
 
 
