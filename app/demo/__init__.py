@@ -1,0 +1,1 @@
+"""`runyard demo`."""

@@ -1,0 +1,125 @@
+"""The fixtures that all tests share, and the choice of database. docs/testing.md describes them."""
+
+import os
+from contextlib import ExitStack
+
+import pytest
+
+pytest.register_assert_rewrite("tests.support")
+
+from app.scripted.client import scripted_model  # noqa: E402
+from tests.support.postgres import Postgres, find_programs  # noqa: E402
+from tests.support.receiver import Receiver  # noqa: E402
+from tests.support.service import Service  # noqa: E402
+
+LOG_STARTS = pytest.StashKey[dict]()
+"""For each service of a test, where in its log the test began."""
+
+
+def pytest_addoption(parser):
+    parser.addoption(
+        "--database",
+        choices=["sqlite", "postgres"],
+        default="sqlite",
+        help="postgres runs only the tests that use a database, on a throwaway server",
+    )
+
+
+def pytest_collection_modifyitems(config, items):
+    def belongs(item):
+        fixtures = set(getattr(item, "fixturenames", ()))
+        if config.getoption("database") == "postgres":
+            return bool(fixtures & {"new_database", "postgres"})
+        return "postgres" not in fixtures
+
+    config.hook.pytest_deselected(items=[item for item in items if not belongs(item)])
+    items[:] = filter(belongs, items)
+
+
+def _fail_skip_in_ci(report):
+    if report.skipped and os.environ.get("CI") == "true":
+        report.outcome, report.longrepr = "failed", f"Nothing may be skipped in CI: {report.longrepr}"
+    return report
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_make_collect_report():
+    return _fail_skip_in_ci((yield))
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_call(item):
+    if shared := getattr(item, "funcargs", {}).get("service"):
+        item.stash.setdefault(LOG_STARTS, {})[shared] = shared.log_file.stat().st_size
+    return (yield)
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport(item, call):
+    report = yield
+    if report.failed and call.when != "teardown":
+        for running, start in item.stash.get(LOG_STARTS, {}).items():
+            log = running.log_file.read_bytes()[start:][-20_000:].decode(errors="replace")
+            report.sections.append((f"log of the service at {running.url}", log))
+    return _fail_skip_in_ci(report)
+
+
+@pytest.fixture(scope="session")
+def anyio_backend():
+    return "asyncio"
+
+
+@pytest.fixture(scope="session")
+def model():
+    with scripted_model() as running:
+        yield running
+
+
+@pytest.fixture(scope="session")
+def postgres():
+    """This process's server. A test that names it runs only with --database postgres, and must leave it running."""
+    if not find_programs():
+        pytest.skip("Postgres is not installed")
+    with Postgres() as server:
+        yield server
+
+
+@pytest.fixture(scope="session")
+def new_database(request):
+    """Makes an empty database and returns its URL, which is None on SQLite."""
+    if request.config.getoption("database") == "postgres":
+        return request.getfixturevalue("postgres").new_database
+    return lambda: None
+
+
+@pytest.fixture
+def database_url(new_database):
+    return new_database()
+
+
+@pytest.fixture(scope="session")
+def service(model, new_database):
+    """Shared between tests, so never stop it, and expect other tests' runs in it."""
+    with Service(model, database_url=new_database(), private_hosts="127.0.0.1") as shared:
+        yield shared.start()
+
+
+@pytest.fixture
+def start_service(request, model, new_database):
+    """Starts a service of the test's own. Each has its own database unless `database_url` is given."""
+    with ExitStack() as stack:
+
+        def start(**settings):
+            if "database_url" not in settings:
+                settings["database_url"] = new_database()
+            own = stack.enter_context(Service(model, **settings))
+            request.node.stash.setdefault(LOG_STARTS, {})[own] = 0
+            return own.start()
+
+        yield start
+
+
+@pytest.fixture
+def receiver():
+    with Receiver() as running:
+        yield running
