@@ -1,0 +1,26 @@
+"""Whether a tool call may run, and why. Nothing here changes anything or asks anyone."""
+
+from app.permissions.decision import Decision, decide, path_denial
+from app.permissions.disk import REAL, Disk
+from app.permissions.effects import ToolCall
+from app.permissions.matchers import hook_matcher
+from app.permissions.policy import Policy
+from app.permissions.review import warnings
+from app.permissions.rules import RuleError, check_rule, split_rules
+from app.permissions.suggest import suggestions
+
+__all__ = [
+    "REAL",
+    "Decision",
+    "Disk",
+    "Policy",
+    "RuleError",
+    "ToolCall",
+    "check_rule",
+    "decide",
+    "hook_matcher",
+    "path_denial",
+    "split_rules",
+    "suggestions",
+    "warnings",
+]
