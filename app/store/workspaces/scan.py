@@ -48,6 +48,7 @@ class Seen(Struct, array_like=True):
     """What a scan learned about one folder."""
 
     tree: str
+    """Blank for the root, whose tree is stored as a manifest and so cannot stand for a subfolder."""
     pages: dict[bytes, str]
     """Trees, by the fingerprint of the names and stamps in them."""
     packed_files: bytes
@@ -159,7 +160,7 @@ class Scan:
         if len(pages) > 1:
             data = encode_tree([], trees)
         tree = blob_id(data)
-        self.seen[cursor.status.st_ino] = Seen(tree, settled, msgspec.msgpack.encode(files))
+        self.seen[cursor.status.st_ino] = Seen(tree if cursor.depth else "", settled, msgspec.msgpack.encode(files))
         return tree, data
 
     def _fingerprint(self, listing: _Listing, names: list[str]) -> bytes:
