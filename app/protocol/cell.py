@@ -1,5 +1,6 @@
 """What a worker is confined to."""
 
+import struct
 from typing import Literal
 
 from msgspec import Struct
@@ -17,8 +18,8 @@ class Cell(Struct, frozen=True):
     """What the service asks of the sandbox."""
 
     folder: str
-    """The session's folder on the host. It holds `workspace`, `home` and `outputs`."""
-    entry: Literal["agent", "chores"] = "agent"
+    """The session's folder on the host. It holds `workspace`, `home`, `outputs` and `tmp`."""
+    entry: Literal["agent", "chores", "probe"] = "agent"
     """The module of `app.worker` whose `main(connection, places)` the confined worker runs."""
     read_only: bool = False
     """Whether the workspace is read-only. The other places stay writable."""
@@ -37,3 +38,27 @@ class Places(Struct, frozen=True):
     tmp: str
     env: dict[str, str]
     """The environment that every command starts from: PATH, HOME, TMPDIR, LANG and any proxy."""
+
+
+Tier = Literal["namespaces", "landlock", "none"]
+
+SESSIONS_GROUP = 19_999
+"""The group that lets sessions with a uid of their own pass through the data folder, where they must."""
+
+
+class Setup(Struct, frozen=True):
+    """How a fork server confines its workers: its one command-line argument, as JSON."""
+
+    tier: Tier
+    data_dir: str
+    own_uid: bool
+    """Whether a worker becomes the owner of its session's folder, instead of keeping the service's uid."""
+
+
+ORDER = struct.Struct("=cq")
+"""To the fork server: FORK, sent with a worker's connection and stderr, or STOP; then the worker's number."""
+FORK, STOP = b"f", b"s"
+ENDED = struct.Struct("=qi")
+"""From the fork server, once a whole tree is gone: the worker's number and its exit code, or minus its signal."""
+CONFINED = struct.Struct("=i")
+"""A spare's answer to its `Cell` (a line of JSON): the pid at the root of its tree, with any egress socket."""

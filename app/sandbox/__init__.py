@@ -1,0 +1,1 @@
+"""Confinement: what a worker can see, call and use, in each tier."""
