@@ -18,8 +18,9 @@ class StartError(RuntimeError):
     """The service did not become ready. The message ends with its log."""
 
 
-def free_port() -> int:
-    with socket.create_server(("127.0.0.1", 0)) as probe:
+def free_port(wanted: int = 0) -> int:
+    """Any free port, or the wanted one. Raises OSError where that is taken."""
+    with socket.create_server(("127.0.0.1", wanted)) as probe:
         return int(probe.getsockname()[1])
 
 

@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+from collections import deque
 from dataclasses import dataclass
 
 from starlette.responses import Response
@@ -71,11 +72,9 @@ class Delivery(Response):
         kind = b"text/event-stream" if self.streamed else b"application/json"
         await send({"type": "http.response.start", "status": 200, "headers": [(b"content-type", kind)]})
 
-        events = list(stream_events(self.message, step.chunk_chars)) if self.streamed else []
+        events = deque(stream_events(self.message, step.chunk_chars) if self.streamed else [])
         if self.fault or step.hold == "mid_stream":
-            at = min(_EVENTS_BEFORE_A_BREAK, len(events) - 1)
-            await write(_frames(*events[:at]))
-            del events[:at]
+            await write(_frames(*(events.popleft() for _ in range(min(_EVENTS_BEFORE_A_BREAK, len(events) - 1)))))
         if step.hold == "mid_stream":
             await self.released.wait()
         match self.fault:
@@ -84,9 +83,9 @@ class Delivery(Response):
             case "stall":
                 await asyncio.Future()
             case "error_event":
-                return await write(_frames(_error(HttpFault(529, "Overloaded"))), more=False)
+                events = deque([_error(HttpFault(529, "Overloaded"))])
         while step.chunk_delay_ms and events:
-            event = events.pop(0)
+            event = events.popleft()
             await write(_frames(event))
             await asyncio.sleep(step.chunk_delay_ms / 1000 if event["type"] == "content_block_delta" else 0)
         await write(_frames(*events) if self.streamed else json.dumps(self.message).encode(), more=False)

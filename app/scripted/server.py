@@ -50,6 +50,8 @@ class Routes:
                 return error_response(fault)
             case "too_long":
                 raise HTTPException(400, "prompt is too long: 1000001 tokens > 1000000 maximum")
+            case "error_event" if not request.body.get("stream"):
+                return error_response(HttpFault(529))
         step = script.step(index)
         message = reply(step, request, len(raw))
         received.billed = message["usage"]

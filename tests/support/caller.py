@@ -85,10 +85,10 @@ class Caller:
     def prepare(self, steps, options=None, files=None, *, prompt="Go.", **fields):
         """The script, and the body of a POST /runs that plays it. `steps` may be a script already."""
         script = self.model.script(steps) if isinstance(steps, list) else steps
-        if isinstance(prompt, str):
-            prompt = f"{prompt} {script.marker}"
-        else:
+        if isinstance(prompt, list):
             prompt = [*prompt, {"type": "text", "text": script.marker}]
+        elif script.marker not in prompt:
+            prompt = f"{prompt} {script.marker}"
         body = {"prompt": prompt, **fields}
         if options:
             body["options"] = options

@@ -1,0 +1,52 @@
+# Needs Python 3.11+ and make. Everything else is installed into .venv on first use.
+PYTHON ?= python3
+JOBS ?= 3
+BIN := .venv/bin
+INSTALLED := .venv/.installed
+
+.PHONY: demo test lint bench constraints
+
+demo: $(INSTALLED)
+	$(BIN)/runyard demo $(ARGS)
+
+NODE_MODULES := $(if $(shell command -v npm),$(patsubst package.json,node_modules/.installed,$(wildcard package.json)))
+
+test: $(INSTALLED)-dev $(NODE_MODULES)
+	$(BIN)/pytest -q -n $(JOBS) $(ARGS)
+	@if [ "$$CI" = true ] || $(BIN)/python -m tests.support.postgres; then \
+		set -x; $(BIN)/pytest -q -n $(JOBS) --database postgres $(ARGS); \
+	else \
+		echo "Postgres is not installed (no initdb found), so the tests ran on SQLite only."; \
+	fi
+
+lint: $(INSTALLED)-dev
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+bench: $(INSTALLED)
+	$(BIN)/python -m bench.versus $(ARGS)
+
+constraints: | $(BIN)/uv
+	$(BIN)/uv pip compile pyproject.toml --all-extras --universal --python-version 3.11 --quiet \
+		--no-header --no-annotate --output-file constraints.txt $(ARGS)
+
+$(BIN)/uv:
+	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("Python 3.11+ is needed: set PYTHON=python3.11")'
+	$(PYTHON) -m venv .venv
+	$(BIN)/python -m pip install --quiet --disable-pip-version-check uv
+
+INSTALL := $(BIN)/uv pip install --quiet --python $(BIN)/python --compile-bytecode --constraint constraints.txt
+
+$(INSTALLED): pyproject.toml constraints.txt | $(BIN)/uv
+	$(INSTALL) --editable .
+	@touch $@
+
+$(INSTALLED)-dev: pyproject.toml constraints.txt $(wildcard client/pyproject.toml) | $(BIN)/uv
+	$(INSTALL) --editable '.[dev]' $(if $(wildcard client/pyproject.toml),--editable client)
+	@touch $@ $(INSTALLED)
+
+node_modules/.installed: package.json
+	npm install --no-audit --no-fund --no-package-lock
+	@touch $@
