@@ -16,6 +16,7 @@ from app.agent.project.plugins import Bundle, open_plugin
 from app.agent.project.servers import read_servers
 from app.agent.project.settings import Settings
 from app.agent.project.skills import Skill, find_skill, read_commands, read_skills
+from app.permissions import Policy
 from app.protocol.cell import Places
 from app.protocol.frames import Failure
 from app.protocol.options import AgentDefinition, Hook, Options, Permissions, RemoteServer, RunWarning, StdioServer
@@ -60,6 +61,10 @@ def load(options: Options, places: Places, cwd: str, hidden: Callable[[str], boo
     files = Files(places, hidden)
     folders = folders_down(places.workspace, cwd)
     settings = _settings(files, options, folders)
+    permissions = Permissions.model_validate(settings.rules)
+    if permissions.deny:
+        policy = Policy.of(permissions, workspace=places.workspace, cwd=cwd, home=places.home)
+        files.hidden = lambda path: hidden(path) or policy.hides(path)
     plugins = _plugins(files, options)
     bundles = [*_claude_folders(files, options, folders), *plugins]
 
@@ -76,7 +81,7 @@ def load(options: Options, places: Places, cwd: str, hidden: Callable[[str], boo
     return Project(
         memory=memory.text,
         memory_for=memory.for_path,
-        permissions=Permissions.model_validate(settings.rules),
+        permissions=permissions,
         hooks=[*settings.hooks, *_plugin_hooks(plugins)],
         env=env,
         servers=_servers(settings, options, cwd, plugins, run_env),
@@ -93,12 +98,11 @@ def _settings(files: Files, options: Options, folders: list[str]) -> Settings:
     for source, name in _SETTINGS.items():
         if source not in options.setting_sources:
             continue
-        *above, folder = [files.places.home] if source == "user" else folders
-        if path := files.find(folder, ".claude", name):
-            settings.add(path, may_allow=source == "local")
-        # Their rules and hooks name paths from their own folder, so they would mean something else here.
-        for path in filter(None, (files.find(parent, ".claude", name) for parent in above)):
-            files.warn("file_skipped", path, "The file was skipped: settings are read only from the run's `cwd`.")
+        places = [files.places.home] if source == "user" else folders
+        for folder in places:
+            if path := files.find(folder, ".claude", name):
+                above = folder != places[-1]
+                settings.add(path, may_allow=source == "local" and not above, above=above)
     return settings
 
 

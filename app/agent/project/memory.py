@@ -14,7 +14,10 @@ MAX_IMPORT_DEPTH = 5
 MAX_MEMORY_CHARS = 400_000
 MAX_PATTERNS = 1000
 
-_NAMES = {"project": [("CLAUDE.md",), (".claude", "CLAUDE.md")], "local": [("CLAUDE.local.md",)]}
+_NAMES: dict[str, list[tuple[str, ...]]] = {
+    "project": [("CLAUDE.md",), (".claude", "CLAUDE.md")],
+    "local": [("CLAUDE.local.md",)],
+}
 _FENCE = re.compile(r"\s*(`{3,}+(?!.*`)|~{3,})")
 _CODE_SPAN = re.compile(r"``[^`]*(?:`[^`]+)*``|`[^`]*`")
 _IMPORT = re.compile(r"(?<![^\s(*])@((?:\\ |[^\s\0]){1,1000})")

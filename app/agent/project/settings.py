@@ -43,11 +43,12 @@ class Settings:
     disabled_servers: list[str] = field(default_factory=list)
     failure: Failure | None = None
 
-    def add(self, path: str, *, may_allow: bool) -> None:
+    def add(self, path: str, *, may_allow: bool, above: bool) -> None:
+        """A file `above` the working directory gives only its deny and ask rules: the rest assumes its own folder."""
         text = None
         try:
             text = self.files.read(path)
-            self._take(path, respell_keys(parse_object(text), *_KEYS), may_allow)
+            self._take(path, respell_keys(parse_object(text), *_KEYS), may_allow, above)
         except FileError as error:
             self.files.warn("file_skipped", path, f"The file was skipped: {error}.")
             # A caller who hides the file has chosen to do without it.
@@ -58,13 +59,16 @@ class Settings:
                     "Mend the file, or take its source out of setting_sources.",
                 )
 
-    def _take(self, path: str, given: Json, may_allow: bool) -> None:
+    def _take(self, path: str, given: Json, may_allow: bool, above: bool) -> None:
         for key in given:
             if key in ("deny", "ask"):
                 raise FileError(f"`{key}` belongs inside `permissions`")
             if key not in _KEYS:
                 self.files.warn("unsupported_key", path, f"`{key}` is not supported, and has no effect.")
         self._take_permissions(path, as_object(given.get("permissions"), "`permissions`"), may_allow)
+        if above:
+            self.files.warn("entry_skipped", path, "Above the run's `cwd`, only a file's deny and ask rules count.")
+            return
         self.hooks += read_hooks(self.files, path, given.get("hooks"), {})
         with self.files.skipping(path, "`env`"):
             self._take_env(path, as_object(given.get("env"), "it"))

@@ -67,9 +67,14 @@ def test_a_broken_rule_denies_its_whole_tool_and_allows_nothing(project, rule):
     assert (loaded.permissions, codes(loaded)) == (Permissions(deny=["Bash", "Write(a b)"]), ["bad_rule"] * 2)
 
 
-def test_settings_above_the_working_directory_are_named(project):
-    loaded = project({PATH: {"permissions": {"deny": ["Bash"]}}, "sub/a.txt": ""}, cwd="sub")
-    assert [(warning.field, warning.code) for warning in loaded.warnings] == [(PATH, "file_skipped")]
+def test_settings_above_the_working_directory_only_restrict(project):
+    loaded = project({PATH: {"permissions": {"deny": ["Bash"]}, "env": {"A": "1"}}, "sub/a.txt": ""}, cwd="sub")
+    assert (loaded.permissions.deny, "A" in loaded.env, codes(loaded)) == (["Bash"], False, ["entry_skipped"])
+
+
+def test_a_projects_own_read_deny_covers_its_imports(project):
+    loaded = project({PATH: {"permissions": {"deny": ["Read(.env)"]}}, "CLAUDE.md": "@.env", ".env": "secret"})
+    assert ("secret" in loaded.memory, codes(loaded)) == (False, ["file_skipped"])
 
 
 def test_env_cannot_steer_commands_or_replace_the_callers(project, workspace):
