@@ -157,7 +157,7 @@ async def _request(link: _Link, client: "Client", method: str, params: Json, tim
     token = _replies.set(replies)
     try:
         async with asyncio.timeout(timeout_s):
-            with suppress(ValidationError):
+            with suppress(ValidationError, KeyError):  # An odd reply is kept; odd parameters leave none.
                 await _METHODS[method](client, params)
     except TimeoutError:
         raise McpError(f"it did not answer within {timeout_s:g} s") from None
@@ -167,7 +167,7 @@ async def _request(link: _Link, client: "Client", method: str, params: Json, tim
     except ConnectionClosedError as error:
         link.lose(error)
         raise McpError(_words(link.cause)) from link.cause
-    except (MCPError, RuntimeError, KeyError) as error:
+    except (MCPError, RuntimeError) as error:
         raise McpError(_words(error)) from None
     finally:
         _replies.reset(token)
