@@ -78,7 +78,11 @@ class FolderBlobs:
     def get(self, group: str, names: Iterable[str]) -> Iterator[bytes | None]:
         for name in names:
             data = None
-            with _reporting(OSError), suppress(FileNotFoundError), open(f"{self._root}/{group}/{name}", "rb", 0) as file:
+            with (
+                _reporting(OSError),
+                suppress(FileNotFoundError),
+                open(f"{self._root}/{group}/{name}", "rb", 0) as file,
+            ):
                 data = file.readall()
             yield data
 
