@@ -1,6 +1,5 @@
 """The demo from start to end."""
 
-import json
 import os
 import secrets
 import signal
@@ -14,6 +13,7 @@ from rich.console import Console
 from app.demo import sample
 from app.demo.display import plain, show
 from app.demo.launch import StartError, free_port, start_service, stop_service
+from app.demo.stream import read_events
 from app.protocol.base import Json
 from app.scripted.client import scripted_model
 
@@ -65,15 +65,13 @@ def _tour(stack: ExitStack, console: Console, keep_serving: bool, port: int) -> 
 
 def _play(console: Console, http: httpx.Client, prompt: str) -> list[Json]:
     body = {"prompt": prompt, "options": sample.OPTIONS, "workspace": {"files": sample.FILES}}
-    events, pending = [], b""
+    events = []
     with http.stream("POST", "/runs", json=body, headers={"accept": "text/event-stream"}) as response:
         if response.is_error:
             raise httpx.HTTPError(f"The service refused the run: {response.read().decode()}")
-        for chunk in response.iter_bytes():  # Not `iter_lines`, which also splits at separators inside JSON strings.
-            *lines, pending = (pending + chunk).split(b"\n")
-            for event in (json.loads(line[5:]) for line in lines if line.startswith(b"data:")):
-                show(console, event)
-                events.append(event)
+        for _, event in read_events(response):
+            show(console, event)
+            events.append(event)
     return events
 
 

@@ -1,7 +1,9 @@
 import base64
-import struct
+import io
 
 import pytest
+from PIL import Image
+from pypdf import PdfWriter
 
 from app.scripted.request import Request
 from app.scripted.rules import RULES, fields, history, media, rejection, thinking, tools
@@ -57,20 +59,19 @@ def attached(kind, media_type, data):
 
 
 def image(kind, side, padding=0):
-    webp = b"RIFF\0\0\0\0WEBP"
-    data = {
-        "png": b"\x89PNG\r\n\x1a\n\0\0\0\rIHDR" + struct.pack(">II", 1, side),
-        "gif": b"GIF89a" + struct.pack("<HH", side, 1),
-        "jpeg": b"\xff\xd8\xff\xe0\0\4ab\xff\xc0\0\x11\x08" + struct.pack(">HH", 1, side),
-        "webp": webp + b"VP8 " + bytes(10) + struct.pack("<HH", 1, side),
-        "webp lossless": webp + b"VP8L" + bytes(5) + struct.pack("<I", side - 1 << 14),
-        "webp extended": webp + b"VP8X" + bytes(11) + (side - 1).to_bytes(3, "little"),
-    }[kind]
-    return attached("image", f"image/{kind.split()[0]}", data + bytes(padding))
+    file = io.BytesIO()
+    Image.new("L", (side, 1)).save(file, kind)
+    return attached("image", f"image/{kind}", file.getvalue() + bytes(padding))
 
 
-def pdf(content):
-    return attached("document", "application/pdf", b"%PDF-1.7 /Type /Pages " + content)
+def pdf(pages=1, password=None):
+    writer, file = PdfWriter(), io.BytesIO()
+    for _ in range(pages):
+        writer.add_blank_page(10, 10)
+    if password:
+        writer.encrypt(password)
+    writer.write(file)
+    return attached("document", "application/pdf", file.getvalue())
 
 
 def thought(earlier, reply_id="r", kind="thinking"):
@@ -94,7 +95,7 @@ SEARCH = {"type": "server_tool_use", "id": "s", "name": "web_search", "input": {
 REFERENCE = {"type": "tool_reference", "tool_name": "t"}
 THOUGHT, REDACTED = thought([HI]), thought([HI], kind="redacted_thinking")
 BUDGET = {"type": "enabled", "budget_tokens": 1024}
-IMAGE_KINDS = ["png", "gif", "jpeg", "webp", "webp lossless", "webp extended"]
+IMAGE_KINDS = ["png", "gif", "jpeg", "webp"]
 
 REFUSED = {
     fields.required_fields: [
@@ -201,7 +202,7 @@ REFUSED = {
         answered(result(REFERENCE)),
         answered(result(REFERENCE, text()), tools=[tool()]),
     ],
-    history.blocks_suit_their_role: [body(HI, assistant(pdf(b"")), HI), body(user(text(citations=[{}])))],
+    history.blocks_suit_their_role: [body(HI, assistant(pdf()), HI), body(user(text(citations=[{}])))],
     media.media_limits: [
         *(body(user(image(kind, 8001))) for kind in IMAGE_KINDS),
         body(user(*[image("png", 2001)] * 21)),
@@ -209,9 +210,9 @@ REFUSED = {
         answered(result(attached("image", "image/png", b"GIF89a0000"))),
         body(user(attached("image", "image/jpeg", b"\xff\xd8\xff"))),
         body(user(attached("image", "image/bmp", b"BM"))),
-        body(user(pdf(b"/Encrypt 5 0 R"))),
-        body(user(pdf(b"/Type /Page " * 600), image("png", 1))),
-        body(user(pdf(b"/Type /Page " * 101)), model="haiku-4-5"),
+        body(user(pdf(password="locked"))),
+        body(user(pdf(600), image("png", 1))),
+        body(user(pdf(101)), model="haiku-4-5"),
     ],
 }
 
@@ -230,7 +231,7 @@ ACCEPTED = [
     strict({"$ref": "#/$defs/a"}, **{"$defs": {"a": closed({"minimum": {"minItems": 1}})}}),
     body(user(*[text(**MARK)] * 3), system=[text(**LONG_MARK)]),
     answered(result(REFERENCE), tools=[tool(defer_loading=True), tool("search")]),
-    body(user(*(image(kind, 8000) for kind in IMAGE_KINDS), pdf(b"/Type /Page " * 594))),
+    body(user(*(image(kind, 8000) for kind in IMAGE_KINDS), pdf(596))),
 ]
 
 

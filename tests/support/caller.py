@@ -1,12 +1,12 @@
 """Talks to a service as a calling program would."""
 
 import base64
-import json
 from dataclasses import dataclass
 from urllib.parse import quote
 
 import httpx
 
+from app.demo.stream import read_events
 from app.protocol.base import text_of
 from app.protocol.log import ENDED
 from tests.support.waiting import wait_until
@@ -15,7 +15,9 @@ from tests.support.waiting import wait_until
 class Event(dict):
     """An event's JSON, with the id of its SSE frame. Deltas have none."""
 
-    sse_id = None
+    def __init__(self, event, sse_id):
+        super().__init__(event)
+        self.sse_id = sse_id
 
 
 @dataclass
@@ -74,7 +76,7 @@ class Caller:
         with self.http.stream("GET" if body is None else "POST", path, json=body, headers=headers) as response:
             if not response.is_success:
                 ok(response)
-            yield from _parse_events(response.iter_bytes())
+            yield from (Event(event, sse_id) for sse_id, event in read_events(response))
 
     def file(self, session_id, path):
         """The bytes of a workspace file, or None where there is none."""
@@ -114,20 +116,6 @@ class Caller:
 
 def _encoded(content):
     return {"base64": base64.b64encode(content).decode()} if isinstance(content, bytes) else content
-
-
-def _parse_events(chunks):
-    """Splits bytes, not text: httpx's lines also end at separators that JSON strings may hold."""
-    pending, sse_id = b"", None
-    for chunk in chunks:
-        *lines, pending = (pending + chunk).split(b"\n")
-        for line in lines:
-            if line.startswith(b"id:"):
-                sse_id = int(line[3:])
-            elif line.startswith(b"data:"):
-                event = Event(json.loads(line[5:]))
-                event.sse_id, sse_id = sse_id, None
-                yield event
 
 
 class Run:
