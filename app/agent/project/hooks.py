@@ -57,6 +57,8 @@ def _handler(files: Files, path: str, place: str, given: Any, variables: Mapping
     handler = CommandHandler.model_validate(
         {"type": "command", "command": entry.get("command"), "timeout": entry.get("timeout")}
     )
+    if "\0" in handler.command:
+        raise FileError("its command holds a NUL character")
     # The shell expands the variables, so a folder's name is never read as code.
     exports = "".join(f"export {name}={shlex.quote(value)}; " for name, value in variables.items())
     return handler.model_copy(update={"command": exports + handler.command})

@@ -8,11 +8,13 @@ from app.agent.project.files import FileError, fold
 from app.protocol.base import Json, clean
 
 _STRING = r'"(?:[^"\\\n]|\\.)*+"?'
-_COMMENT = re.compile(rf"{_STRING}|(//[^\n]*|/\*[\s\S]*?(?:\*/|\Z)|\xa0)")
+_COMMENT = re.compile(rf"{_STRING}|(//[^\n]*|/\*[\s\S]*?(?:\*/|\Z))")
 _TRAILING_COMMA = re.compile(rf"{_STRING}|(,)(?=\s*[\]}}])")
 
 
 def parse_object(text: str) -> Json:
+    # Pasted from a web page, a no-break space would make a hook's command one that does not exist.
+    text = text.replace("\xa0", " ")
     for noise in (_COMMENT, _TRAILING_COMMA):
         # Blanks take its place, so that an error still names the right line and column.
         text = noise.sub(lambda match: re.sub(r"[^\n]", " ", match[0]) if match[1] else match[0], text)

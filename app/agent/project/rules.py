@@ -14,7 +14,7 @@ def split(text: str) -> list[str]:
     """The rules in a text, each with its tool's name in the right case. Raises RuleError where one is broken."""
     rules = []
     for item in split_rules(re.sub(r"^(\w+)\s+\(", r"\1(", text.strip())):
-        name, bracket, scope = item.strip("'\";").partition("(")
+        name, bracket, scope = item.strip("'\";.").partition("(")
         if not _NAME.fullmatch(name):
             raise RuleError(f"{item!r} is not a rule. Write Tool or Tool(scope).")
         rules.append(_NAMES.get(name.casefold(), name) + bracket + scope)

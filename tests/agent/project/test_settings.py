@@ -29,7 +29,7 @@ def test_restrictions_count_from_every_source_and_allow_rules_only_from_local(pr
     [
         '\ufeff{\r\n// ours\r\n"permissions": {/* "x" */ "deny": ["Read(//etc/**)", "Write",],},}',
         '{"Permissions": {"Deny": ["read(//etc/**)", " Write "]}}',
-        '{"permissions": {"deny": "Read(//etc/**), Write"}}',
+        '{"permissions":\xa0{"deny": "Read(//etc/**),\xa0Write."}}',
         '{"permissions": {"deny": ["Read(//etc/**)"]}, "permissions": {"deny": ["Write"], "deny": []}}',
     ],
 )
