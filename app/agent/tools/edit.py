@@ -1,6 +1,5 @@
 """The Edit tool."""
 
-import os
 import re
 from bisect import bisect_left
 
@@ -71,8 +70,8 @@ def _edited(text: str, old: str, new: str, replace_all: bool) -> tuple[str, int]
 def _keeping_line_endings(text: str, as_read: str, old: str, new: str) -> str:
     """Replaces each match in a file with CRLF. New lines end like the line they go into; all others stay as is."""
     crlfs = [match.start() - index for index, match in enumerate(re.finditer("\r\n", text))]
-    same_start = len(os.path.commonprefix([old, new]))
-    same_end = len(os.path.commonprefix([old[same_start:][::-1], new[same_start:][::-1]]))
+    same_start = _shared_length(old, new)
+    same_end = _shared_length(old[same_start:][::-1], new[same_start:][::-1])
     middle = new[same_start : len(new) - same_end]
     last_break = text.rfind("\n")
     parts, done, line_break = [], 0, -1
@@ -85,3 +84,8 @@ def _keeping_line_endings(text: str, as_read: str, old: str, new: str) -> str:
         parts += [text[done:start], middle.replace("\n", ending)]
         done, found = end, as_read.find(old, found + len(old))
     return "".join([*parts, text[done:]])
+
+
+def _shared_length(one: str, other: str) -> int:
+    shortest = min(len(one), len(other))
+    return next((index for index in range(shortest) if one[index] != other[index]), shortest)

@@ -67,7 +67,7 @@ class PythonSearch:
     def _walk(self, root: str) -> Iterator[str]:
         names = Pattern([(name,) for name in self._query.names or ["*"]])
         wanted = names.files(names.start).match
-        pending = [(root, _ignores_above(root))]
+        pending = [(root, _sparing(root, _ignores_above(root)))]
         while pending:
             self._time_left()
             folder, above = pending.pop()
@@ -152,6 +152,17 @@ def _line(path: str, number: int, matches: bool, text: str) -> Line:
 def _ignores_above(folder: str) -> Ignores | None:
     parent = os.path.dirname(folder)
     return None if parent == folder else _ignores_in(parent, _ignores_above(parent))
+
+
+def _sparing(root: str, ignores: Ignores | None) -> Ignores | None:
+    """Without the rules that cover the folder itself: one that was asked for by name is searched."""
+    return ignores and tuple(
+        (
+            folder,
+            GitIgnoreSpec([rule for rule in rules.patterns if not rule.match_file(f"{root.removeprefix(folder)}/")]),
+        )
+        for folder, rules in ignores
+    )
 
 
 def _ignores_in(folder: str, above: Ignores | None) -> Ignores | None:
