@@ -9,7 +9,6 @@ import stat
 from collections.abc import AsyncGenerator, AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING
 from urllib.parse import urlsplit
 
 import msgspec
@@ -33,17 +32,15 @@ from app.protocol.chores import (
     Unpack,
     WorkspaceError,
 )
+from app.runner.workers import Worker, Workers
 from app.store.workspaces.files import is_empty, merge
-
-if TYPE_CHECKING:
-    from app.runner.workers import Worker, Workers
 
 Serve = Callable[[socket.socket], Awaitable[None]]
 
 _decoder = msgspec.json.Decoder(FromWorker)
 
 
-async def unpack(workers: "Workers", folder: Path, chunks: AsyncIterator[bytes]) -> None:
+async def unpack(workers: Workers, folder: Path, chunks: AsyncIterator[bytes]) -> None:
     """Lays a tar or zip archive over the workspace: whole, or not at all."""
     async with _incoming(folder) as incoming:
         async with _start(workers, Cell(str(folder), entry="chores"), Unpack()) as (_, channel):
@@ -52,14 +49,14 @@ async def unpack(workers: "Workers", folder: Path, chunks: AsyncIterator[bytes])
         await asyncio.to_thread(merge, incoming, folder / "workspace")
 
 
-async def pack(workers: "Workers", folder: Path, format: ArchiveFormat) -> AsyncGenerator[bytes]:
+async def pack(workers: Workers, folder: Path, format: ArchiveFormat) -> AsyncGenerator[bytes]:
     async with _start(workers, Cell(str(folder), entry="chores"), Pack(format)) as (_, channel):
         while isinstance(frame := await _receive(channel, "bad_archive"), Data):
             yield frame.chunk
 
 
 async def clone(
-    workers: "Workers", folder: Path, url: str, ref: str | None, authorization: str | None, serve: Serve
+    workers: Workers, folder: Path, url: str, ref: str | None, authorization: str | None, serve: Serve
 ) -> None:
     """Fills an empty workspace with a repository. If it already holds this very clone, there is nothing to do."""
     chore = Clone(url, ref, authorization)
@@ -72,11 +69,14 @@ async def clone(
     async with _incoming(folder) as incoming:
         async with _start(workers, Cell(str(folder), entry="chores", egress=True), chore) as (worker, channel):
             proxy = asyncio.create_task(_proxy(worker, serve))
+            proxy.add_done_callback(lambda _: worker.kill())  # Git would wait long for a proxy that has failed.
             try:
                 await _receive(channel, "clone_failed")
             finally:
                 proxy.cancel()
                 await asyncio.wait([proxy])
+                if not proxy.cancelled():
+                    proxy.result()
         try:
             receipt.write_bytes(_receipt(chore, incoming))
             change_mode(str(incoming), stat.S_IMODE(workspace.stat().st_mode), None)
@@ -116,7 +116,7 @@ async def _incoming(folder: Path) -> AsyncIterator[Path]:
 
 
 @asynccontextmanager
-async def _start(workers: "Workers", cell: Cell, chore: Chore) -> AsyncIterator[tuple["Worker", Channel[FromWorker]]]:
+async def _start(workers: Workers, cell: Cell, chore: Chore) -> AsyncIterator[tuple[Worker, Channel[FromWorker]]]:
     worker = await workers.spawn(cell)
     try:
         channel = await Channel.open(worker.connection, _decoder)
@@ -125,6 +125,10 @@ async def _start(workers: "Workers", cell: Cell, chore: Chore) -> AsyncIterator[
             yield worker, channel
         finally:
             channel.close()
+    except WorkspaceError as error:
+        if worker.breach:
+            raise WorkspaceError("too_large", worker.breach.message) from error
+        raise
     finally:
         await worker.stop()
 
@@ -149,16 +153,16 @@ async def _receive(channel: Channel[FromWorker], code: ErrorCode) -> Data | Done
     except BadFrameError:
         frame = None
     if frame is None:
-        raise WorkspaceError(code, "the worker stopped before it was done; it may have run out of memory or disk")
+        raise WorkspaceError(code, "the worker stopped before it was done")
     if isinstance(frame, Failed):
         raise WorkspaceError(frame.code, frame.message)
     return frame
 
 
-async def _proxy(worker: "Worker", serve: Serve) -> None:
+async def _proxy(worker: Worker, serve: Serve) -> None:
     async def relay(connection: socket.socket) -> None:
         await serve(connection)
 
     async with asyncio.TaskGroup() as relays:
-        while connection := await worker.accept_egress():
-            relays.create_task(relay(connection))
+        while True:
+            relays.create_task(relay(await worker.accept_egress()))

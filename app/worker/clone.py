@@ -57,4 +57,6 @@ class _Git:
             message = output.read(2**20).decode(errors="replace")
         for secret in self._secrets:
             message = message.replace(secret, "[secret]")
+        if self._secrets and "returned error: 30" in message:
+            message += "A redirect is not followed with a credential: give the final URL, which may end in .git."
         raise WorkspaceError("clone_failed", f"git {arguments[0]} failed: {message.strip()[-MAX_MESSAGE_BYTES:]}")

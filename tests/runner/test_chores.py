@@ -169,6 +169,9 @@ def serve(repository):
     class Host(BaseHTTPRequestHandler):
         def do_GET(self):
             url, given = urlsplit(self.path), self.headers["Authorization"]
+            if url.path.startswith("/moved"):
+                self.wfile.write(b"HTTP/1.0 301 Moved\r\nLocation: http://other.test/.git/info/refs\r\n\r\n")
+                return
             if given != TOKEN:
                 self.wfile.write(f"HTTP/1.0 403 No\r\nContent-Type: text/plain\r\n\r\n{given} is wrong".encode())
                 return
@@ -237,6 +240,7 @@ async def test_a_workspace_with_files_is_refused(workers, folder, serve):
     ("url", "ref", "authorization", "cause"),
     [
         (URL, None, "Bearer s3cr3t-but-wrong", r"\[secret\] is wrong"),
+        ("http://git.test/moved", None, TOKEN, "redirect is not followed"),
         (URL, "absent", TOKEN, "absent"),
         (URL, "--upload-pack=x", TOKEN, "not the name"),
         (URL, None, "s3cr3t\r\nX: y", "line break"),
@@ -249,3 +253,14 @@ async def test_a_failed_clone_names_its_cause_but_no_credential(workers, folder,
         await clone(workers, folder, url, ref, authorization, serve)
     assert (refusal.value.code, read(folder / "workspace")) == ("clone_failed", {})
     assert "s3cr3t" not in str(refusal.value)
+
+
+async def test_a_failing_proxy_ends_the_clone_with_its_error(workers, folder):
+    async def broken(connection):
+        held.append(connection)
+        raise RuntimeError("the proxy broke")
+
+    held = []
+    with pytest.RaisesGroup(RuntimeError):
+        await clone(workers, folder, URL, None, None, broken)
+    held[0].close()

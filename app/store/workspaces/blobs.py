@@ -2,6 +2,7 @@
 
 import ctypes
 import os
+import re
 import secrets
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
@@ -59,7 +60,7 @@ def _reporting(*failures: type[Exception]) -> Iterator[None]:
     try:
         yield
     except failures as error:
-        cause = str(error).partition("\n")[0]
+        cause = re.sub(r"https?://\S+", "[address]", str(error).partition("\n")[0])  # Callers may see it.
         raise WorkspaceError("blobs_unavailable", f"the blob store is unavailable: {cause}") from error
 
 
@@ -181,9 +182,13 @@ class BucketBlobs:
 
     def get(self, group: str, names: Iterable[str]) -> Iterator[bytes | None]:
         def fetch(name: str) -> bytes | None:
-            with _reporting(*self._failures), suppress(FileNotFoundError):
-                return bytes(self._store.get(f"{group}/{name}").bytes())
-            return None
+            with _reporting(*self._failures):
+                try:
+                    return bytes(self._store.get(f"{group}/{name}").bytes())
+                except FileNotFoundError as error:
+                    if "NoSuchBucket" in str(error):  # A wrong setting, not a lost workspace.
+                        raise
+                    return None
 
         return self._map(fetch, names)
 

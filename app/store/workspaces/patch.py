@@ -8,6 +8,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from string import ascii_lowercase, ascii_uppercase
 
+from app.protocol.chores import CHUNK_BYTES
 from app.store.workspaces.hunks import hunks
 from app.store.workspaces.manifest import EMPTY, Entry, File, Folder, Shelf, Symlink, Tree
 
@@ -105,7 +106,8 @@ def _git_id(file: File, content: Iterable[bytes]) -> bytes:
 
 def _literal(content: Iterable[bytes]) -> Iterator[bytes]:
     deflate, rest = zlib.compressobj(1), b""
-    for chunk in content:
+    # In pieces, since the encoder takes many times its input in memory.
+    for chunk in (blob[start : start + CHUNK_BYTES] for blob in content for start in range(0, len(blob), CHUNK_BYTES)):
         data = rest + deflate.compress(chunk)
         whole = len(data) - len(data) % len(LINE_LENGTHS)
         yield _base85_lines(data[:whole])
@@ -114,8 +116,11 @@ def _literal(content: Iterable[bytes]) -> Iterator[bytes]:
 
 
 def _base85_lines(data: bytes) -> bytes:
-    rows = (data[start : start + len(LINE_LENGTHS)] for start in range(0, len(data), len(LINE_LENGTHS)))
-    return b"".join(b"%c%s\n" % (LINE_LENGTHS[len(row) - 1], b85encode(row, pad=True)) for row in rows)
+    text, row = b85encode(data, pad=True), len(LINE_LENGTHS)
+    return b"".join(
+        b"%c%s\n" % (LINE_LENGTHS[min(row, len(data) - start) - 1], text[start * 5 // 4 : (start + row) * 5 // 4])
+        for start in range(0, len(data), row)
+    )
 
 
 def _quote(path: bytes) -> bytes:

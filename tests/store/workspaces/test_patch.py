@@ -61,7 +61,7 @@ async def test_random_edits_apply(diff):
 
 
 async def test_a_large_file_is_streamed_as_binary(diff):
-    assert "GIT binary patch" in await diff({"log": b"old\n"}, {"log": b"line\n" * 2_000_000})
+    assert "GIT binary patch" in await diff({"log": b"old\n"}, {"log": b"line\n" * 2_000_000, "noise": noise(600_001)})
 
 
 def test_scattered_edits_in_a_long_file_give_small_hunks():
