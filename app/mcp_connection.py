@@ -36,6 +36,9 @@ Lost = Callable[[BaseException], None]
 Opener = Callable[[Lost], AbstractAsyncContextManager[Any]]
 """Gives the `mcp` package's pair of streams. It reports to its argument once they are no longer of use."""
 
+Send = Callable[[Any], Awaitable[Json]]
+Middleware = Callable[[Any, Send], Awaitable[Json]]
+
 _METHODS: dict[str, Callable[["Client", Json], Awaitable[object]]] = {
     "tools/list": lambda client, params: client.list_tools(cursor=params.get("cursor")),
     "tools/call": lambda client, params: client.call_tool(params["name"], params.get("arguments")),
@@ -70,22 +73,38 @@ async def load_mcp() -> None:
         logging.getLogger(name).setLevel(logging.CRITICAL)
 
 
-async def _keep_reply(message: Any, send: Callable[[Any], Awaitable[Json]]) -> Json:
+async def _keep_reply(message: Any, send: Send) -> Json:
     """Keeps each result as it came, since the package refuses a whole page of tools for one odd schema."""
     reply = await send(message)
     _replies.get([]).append(reply)
     return reply
 
 
+def _skipping_first_probe() -> Middleware:
+    """Makes the package start with `initialize`. It still probes if the server answers that it is too new for that."""
+    from mcp.shared.exceptions import MCPError
+
+    skipped = False
+
+    async def middleware(message: Any, send: Send) -> Json:
+        nonlocal skipped
+        if message.method == DESCRIBE and not skipped:
+            skipped = True
+            raise MCPError(-32601, "not asked")
+        return await send(message)
+
+    return middleware
+
+
 class _Link:
     """One life of a connection. A task of its own opens and closes it, as the package's cancel scopes demand."""
 
-    def __init__(self, opener: Opener, start_timeout_s: float) -> None:
+    def __init__(self, opener: Opener, probe: bool, start_timeout_s: float) -> None:
         self.client: Client | None = None
         self.cause: BaseException | None = None
         self.settled = asyncio.Event()
         self._lost = asyncio.Event()
-        self.owner = asyncio.create_task(self._own(opener, start_timeout_s))
+        self.owner = asyncio.create_task(self._own(opener, probe, start_timeout_s))
 
     def lose(self, cause: BaseException) -> None:
         while isinstance(cause, BaseExceptionGroup):
@@ -93,12 +112,13 @@ class _Link:
         self.cause = self.cause or cause
         self._lost.set()
 
-    async def _own(self, opener: Opener, start_timeout_s: float) -> None:
+    async def _own(self, opener: Opener, probe: bool, start_timeout_s: float) -> None:
         try:
             async with asyncio.timeout(start_timeout_s) as deadline, opener(self.lose) as streams:
                 from mcp import Client
 
-                options: Json = {"middleware": [_keep_reply], "validate_tool_results": False, "cache": None}
+                layers = [_keep_reply] if probe else [_skipping_first_probe(), _keep_reply]
+                options: Json = {"middleware": layers, "validate_tool_results": False, "cache": None}
                 async with Client(nullcontext(streams), **options) as self.client:
                     deadline.reschedule(None)
                     self.settled.set()
@@ -116,8 +136,9 @@ class _Link:
 
 
 class Connection:
-    def __init__(self, opener: Opener) -> None:
-        self._opener = opener
+    def __init__(self, opener: Opener, *, probe: bool) -> None:
+        """`probe` tries the newest protocol first. On a single stream, older servers may hang or die of that."""
+        self._opener, self._probe = opener, probe
         self._link: _Link | None = None
         self._owners: set[asyncio.Task[None]] = set()
 
@@ -130,7 +151,7 @@ class Connection:
         if method != DESCRIBE and method not in _METHODS:
             raise McpError(f"the method {method!r} is not supported")
         if self._link is None or not self.alive:
-            self._link = _Link(self._opener, start_timeout(timeout_s))
+            self._link = _Link(self._opener, self._probe, start_timeout(timeout_s))
             self._owners.add(self._link.owner)
             self._link.owner.add_done_callback(self._owners.discard)
         link = self._link

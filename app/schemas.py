@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from jsonschema_rs import ValidationError, Validator
 
 MAX_DEPTH = 100
-MAX_BYTES = 512 * 2**10
+MAX_BYTES = 256 * 2**10
 MAX_PATTERN_CHARACTERS = 20_000
 MAX_FAULTS = 12
 MAX_FAULT_CHARACTERS = 400
@@ -90,7 +90,7 @@ def faults(validator: "Validator", value: Any) -> list[str]:
 
 def _causes(error: "ValidationError") -> Iterator["ValidationError"]:
     """For a union, the faults of the branch that came closest: "matches none" says nothing of what to mend."""
-    branches = [branch for branch in getattr(error.kind, "context", ()) if branch]
+    branches: list[list[ValidationError]] = getattr(error.kind, "context", [])
     depth = len(error.instance_path)
 
     def distance(branch: list["ValidationError"]) -> tuple[bool, bool, int]:
@@ -98,10 +98,10 @@ def _causes(error: "ValidationError") -> Iterator["ValidationError"]:
         wrong_tag = any(len(fault.instance_path) == depth + 1 and fault.kind.name == "const" for fault in branch)
         return wrong_type, wrong_tag, len(branch)
 
-    if error.kind.name not in ("anyOf", "oneOf") or len(branches) < len(getattr(error.kind, "context", ())):
+    if not branches or not all(branches):  # It is no union, or a `oneOf` that matched twice.
         yield error
         return
-    best = min(map(distance, branches), default=None)
+    best = min(map(distance, branches))
     closest = [branch for branch in branches if distance(branch) == best]
     if len(closest) != 1:
         yield error

@@ -21,7 +21,7 @@ _SPECIAL = [ip_network(text) for text in ("192.0.0.0/24", "192.88.99.0/24", "200
 
 
 class OutboundError(Exception):
-    """A call out failed, or was `refused` by policy. The text holds no header value, path or query."""
+    """A call out failed, or was `refused` by policy. The text never quotes a header's value."""
 
     def __init__(self, message: str, *, refused: bool = False) -> None:
         super().__init__(message)

@@ -43,7 +43,8 @@ class RemoteServers:
                 address = str(parse_url(url))
             except ValueError as error:
                 raise OutboundError(str(error)) from None
-            self._connections[key] = Connection(partial(self._open, address, transport, checked_headers(headers)))
+            opener = partial(self._open, address, transport, checked_headers(headers))
+            self._connections[key] = Connection(opener, probe=transport == "http")
         try:
             return await self._connections[key].call(method, params, timeout_s)
         except McpError as error:

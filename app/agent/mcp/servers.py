@@ -86,7 +86,7 @@ class Servers:
             peer = remote_peer(name, host, server.model_dump(exclude_none=True) if is_declared else None)
             return await _survey(peer, server.timeout_s)
         argv = [server.command, *server.args]
-        connection = Connection(partial(open_stdio, argv, cwd, env | cast(dict[str, str], server.env)))
+        connection = Connection(partial(open_stdio, argv, cwd, env | cast(dict[str, str], server.env)), probe=False)
         self._connections.append(connection)
         peer = Peer(name, False, partial(connection.call, timeout_s=server.timeout_s))
         if isinstance(outcome := await _survey(peer, server.timeout_s), str):
