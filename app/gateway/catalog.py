@@ -54,7 +54,9 @@ class Catalog:
             return provider, _ID_PREFIXES.get(kind, "") + FAMILIES[remote_id]
         # Agent files say `model: sonnet`, and should still run where there is no Claude.
         default = self._config.aliases.get(self._default, self._default)
-        return (provider, remote_id) if default.rpartition("/")[2] in FAMILIES else self._locate(default)
+        if provider == self._config.default_provider and default.rpartition("/")[2] not in FAMILIES:
+            return self._locate(default)
+        return provider, remote_id
 
     def _model(self, name: str | None) -> Model:
         provider_name, remote_id = self._locate(name or self._default)

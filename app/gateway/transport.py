@@ -10,6 +10,7 @@ from functools import lru_cache
 from types import SimpleNamespace
 
 import aiohttp
+from aiohttp.abc import AbstractStreamWriter
 from yarl import URL
 
 from app.gateway.errors import ModelError, http_error, oversized
@@ -22,9 +23,27 @@ CONNECT_TIMEOUT_S = 15
 KEEP_ALIVE_S = 55
 STALE_WITHIN_S = 1
 LINGER_S = 0.1
+FIRST_WRITE_BYTES = 64 << 10
 
 _SECRET_HEADERS = ("authorization", "x-api-key", "api-key", "x-amz-security-token")
 _NEVER_SENT = (aiohttp.ClientConnectorError, aiohttp.ConnectionTimeoutError, aiohttp.ClientHttpProxyError)
+
+
+class _Body(aiohttp.Payload):
+    """aiohttp joins the headers to the first write, which for plain bytes is one more copy of the whole history."""
+
+    _autoclose = True
+
+    def __init__(self, body: bytes) -> None:
+        super().__init__(memoryview(body))
+        self._size = len(body)
+
+    def decode(self, encoding: str = "utf-8", errors: str = "strict") -> str:
+        return str(self._value, encoding, errors)
+
+    async def write(self, writer: AbstractStreamWriter) -> None:
+        await writer.write(self._value[:FIRST_WRITE_BYTES])
+        await writer.write(self._value[FIRST_WRITE_BYTES:])
 
 
 class Stream:
@@ -91,7 +110,7 @@ class Transport:
         try:
             return await self._session.post(
                 url,
-                data=call.body,
+                data=_Body(call.body),
                 headers=call.headers,
                 proxy=proxy,
                 allow_redirects=False,

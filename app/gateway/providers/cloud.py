@@ -43,7 +43,7 @@ class Cloud:
             raise ValueError(f"providers.{name}.api_key_env: {config.api_key_env} is not set")
         try:
             self._client = _client(config)
-        except (anthropic.AnthropicError, ValueError) as error:
+        except Exception as error:  # Each cloud's credential library has exceptions of its own.
             raise ValueError(f"providers.{name}: {error}") from None
         self._decoder: Callable[[], Decoder] = MessagesDecoder
         if config.type == "bedrock":
@@ -66,7 +66,7 @@ class Cloud:
             draft.headers["accept-encoding"] = "identity"
             signed = httpx2.Request("POST", draft.url, headers=draft.headers, content=content)
             await self._client._prepare_request(signed)
-        except Exception as error:  # Each cloud's credential library has exceptions of its own.
+        except Exception as error:
             raise self._unprepared(error) from None
         return Call(str(signed.url), dict(signed.headers), content, self._decoder(), self._credentials)
 
@@ -91,9 +91,8 @@ def _client(config: ProviderConfig) -> AsyncAPIClient:
         return anthropic.AsyncAnthropicBedrockMantle(**aws)
     if config.type == "foundry":
         entra = None if key or variable("ANTHROPIC_FOUNDRY_API_KEY") else _entra_tokens()
-        return anthropic.AsyncAnthropicFoundry(
-            base_url=config.base_url, resource=config.resource, api_key=key, azure_ad_token_provider=entra
-        )
+        foundry = _given(base_url=config.base_url, resource=config.resource, api_key=key)
+        return anthropic.AsyncAnthropicFoundry(azure_ad_token_provider=entra, **foundry)
     _require("google.auth", extra="google")
     if config.type == "google-cloud":
         return anthropic.AsyncAnthropicGoogleCloud(

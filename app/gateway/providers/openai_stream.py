@@ -70,7 +70,7 @@ class ChatDecoder:
 
     def _begin(self) -> None:
         self._begun = True
-        message = {
+        message: Json = {
             "id": f"msg_{secrets.token_hex(12)}",
             "type": "message",
             "role": "assistant",
@@ -89,11 +89,10 @@ class ChatDecoder:
         self._emit_delta({"type": f"{kind}_delta", kind: text})
 
     def _add_to_call(self, fragment: Json) -> None:
-        """Some servers give every call index 0, or no index or id: a second name under one index is a new call."""
         index, call_id, function = fragment.get("index"), fragment.get("id"), fragment.get("function") or {}
         name, arguments = function.get("name"), function.get("arguments") or ""
         call = self._latest_calls.get(index)
-        if call is None or (name and call.name and (call_id != call.id if call_id else _is_whole(call))):
+        if call is None or _is_another(call, call_id, name):
             call = self._latest_calls[index] = _ToolCall(call_id)
             self._calls.append(call)
         call.name = call.name or name or ""
@@ -140,6 +139,13 @@ class ChatDecoder:
     def _close(self) -> None:
         if self._open_type:
             self._events.append({"type": "content_block_stop", "index": self._index})
+
+
+def _is_another(call: _ToolCall, call_id: str | None, name: str | None) -> bool:
+    """Some servers give every call one index, or no id, and others repeat the name in each fragment."""
+    if not (name and call.name):
+        return False
+    return name != call.name or (call_id != call.id if call_id else _is_whole(call))
 
 
 def _is_whole(call: _ToolCall) -> bool:
