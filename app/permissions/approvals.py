@@ -85,11 +85,21 @@ def _of_part(part: Part, policy: Policy, mode: Mode) -> list[Approval | None]:
     if rules := policy.allow.scoped.get("Bash"):
         spellings = [spelling for form in part.forms for spelling in _spellings(form)]
         for rule in rules:
-            if any(map(rule.matches, spellings)):
+            if any(map(rule.matches, spellings)) and (_spells_paths(rule) or _stays_inside(part, policy)):
                 return [_by(rule)]
     if part.kind == "read" or (part.kind == "edit" and mode == "acceptEdits"):
         return [_of_touch(touch, "Bash", policy, mode) for touch in part.operands]
     return [None]
+
+
+def _spells_paths(rule: Rule) -> bool:
+    """`Bash(cat /etc/*)` means to reach outside the working folders, and `Bash(cat *)` does not."""
+    scope = (rule.scope or "").replace("\\*", "")
+    return "*" not in scope or any(word.startswith(("/", "~", "..")) for word in scope.split()[1:])
+
+
+def _stays_inside(part: Part, policy: Policy) -> bool:
+    return all(_of_touch(touch, "Bash", policy, "acceptEdits") for touch in part.operands)
 
 
 def _spellings(words: list[Word]) -> set[str]:

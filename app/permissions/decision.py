@@ -28,7 +28,7 @@ class Decision:
 def path_denial(call: ToolCall, policy: Policy) -> Decision | None:
     """The denial of a file tool by a path rule, which comes before any hook sees the call."""
     hit = path_restriction(Effects(call, policy), policy.deny) if call.tool in FILE_TOOLS else None
-    return _denial(call, hit) if hit else None
+    return _denial(call, hit) if hit and hit.certain else None
 
 
 def decide(call: ToolCall, policy: Policy, mode: Mode, hook: Decision | None = None) -> Decision:

@@ -137,20 +137,28 @@ class _Review:
         field = "options.can_use_tool"
         if self.mode == "dontAsk":
             yield _warning("shadowed_callback", field, "can_use_tool is never called in dontAsk mode.")
-        elif self.ask or self.offered & QUESTIONS or "PreToolUse" in self.options.hooks:
+        elif self.ask or "PreToolUse" in self.options.hooks or self.mode == "plan":
             return
         elif self.mode == "bypassPermissions":
-            message = "can_use_tool is not called: bypassPermissions approves first. Add ask rules for what it decides."
+            message = (
+                "bypassPermissions approves calls before can_use_tool sees them. Add ask rules for those it decides."
+            )
             yield _warning("shadowed_callback", field, message)
-        elif self.mode != "plan":
-            bare = {entry.rule for entry in self.allow if not entry.rule.scope}
-            asking = {*(self.offered - NEED_NO_APPROVAL - READERS), *(f"mcp__{name}" for name in self.servers)}
-            if asking and all(_overriding(Rule(tool), bare) for tool in asking):
-                message = (
-                    f"Allow rules approve {', '.join(sorted(asking))} before can_use_tool is called. "
-                    "Remove them, or use a PreToolUse hook, which sees every call."
-                )
-                yield _warning("shadowed_callback", field, message)
+        elif shadowed := self._approved_outright():
+            message = (
+                f"Allow rules approve {', '.join(shadowed)} before can_use_tool is called. "
+                "Remove or narrow them, or use a PreToolUse hook, which sees every call."
+            )
+            yield _warning("shadowed_callback", field, message)
+
+    def _approved_outright(self) -> list[str]:
+        """What bare allow rules keep from the callback. Approving some tools and asking about the rest is ordinary,
+        so this is empty unless Bash, which can do all that they can, or every tool that would ask is among them.
+        """
+        bare = {entry.rule for entry in self.allow if not entry.rule.scope}
+        asking = self.offered - NEED_NO_APPROVAL - READERS - QUESTIONS | {f"mcp__{name}" for name in self.servers}
+        approved = {tool for tool in asking if _overriding(Rule(tool), bare)}
+        return sorted(approved) if approved == asking or "Bash" in approved else []
 
     def hooks(self) -> Iterator[RunWarning]:
         settings = self.options.settings
@@ -161,10 +169,11 @@ class _Review:
                     if event in _EVENTS_WITHOUT_SUBJECT and matcher not in ("", "*", ".*"):
                         message = f"{event} has no tool to match, so the hook runs every time."
                         yield _warning("ignored_matcher", field, message)
-                    elif event in _TOOL_EVENTS and (names := exact_names(matcher)):
-                        # `Edit|MultiEdit` is a common matcher, and does its job.
-                        if not any(map(self._exists, names)):
-                            yield self._unknown(field, min(names))
+                    # One known name is enough: `Edit|MultiEdit` is a common matcher, and does its job.
+                    elif (
+                        event in _TOOL_EVENTS and (names := exact_names(matcher)) and not any(map(self._exists, names))
+                    ):
+                        yield self._unknown(field, min(names))
 
     def features(self) -> Iterator[RunWarning]:
         for field, tool, given in (("agents", "Agent", self.options.agents), ("skills", "Skill", self.options.skills)):

@@ -16,6 +16,7 @@ OLD_NAMES = {"Task": "Agent"}
 
 _SCOPED_TOOLS = FILE_TOOLS | {"Bash", "WebFetch", "Agent", "Skill"}
 _RULE = re.compile(r"([^\s(),]+)(?:\((.*)\))?", re.DOTALL)
+_SPACING = re.compile(r"""('[^']*'|"[^"]*")|\s+""")
 _DOMAIN = re.compile(r"domain:\s*(?:\[([0-9a-fA-F:.]+)\]|([\w*.-]+))")
 
 
@@ -81,7 +82,7 @@ class Rule:
 
     @cached_property
     def _forms(self) -> tuple[Wildcard, ...]:
-        scope = " ".join((self.scope or "*").split())
+        scope = _SPACING.sub(lambda found: found[1] or " ", self.scope or "*")
         if self.tool == "WebFetch" and (domain := _DOMAIN.fullmatch(scope)):
             return (Wildcard.of(canonical_host(domain[1] or domain[2])),)
         if self.tool == "Skill" and scope.endswith(":*"):

@@ -215,7 +215,8 @@ def _diff(rest: list[Word]) -> Use:
 def _uniq(rest: list[Word]) -> Use:
     arguments = _UNIQ.sort(rest)
     source, output = arguments.operands[:1], arguments.operands[1:]
-    return Use(_kind(arguments.listed and not output), reads=source, writes=output)
+    is_single = not output and not any(word.pattern for word in source)
+    return Use(_kind(arguments.listed and is_single), reads=source, writes=output)
 
 
 def _date(rest: list[Word]) -> Use:

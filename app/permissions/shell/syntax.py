@@ -32,8 +32,11 @@ _REDIRECTS = {"<", ">", ">>", ">|", "&>", "&>>", "<&", ">&", "<&-", ">&-", "<<<"
 RESERVED = _KEYWORDS | {"for", "select", "case", "esac", "function", "coproc", "[[", "]]"}
 ASSIGNMENT = re.compile(r"[A-Za-z_]\w*\+?=", re.ASCII)
 
-_RUNS_CODE = re.compile(rb"`|\$\(|[<>]\(|\$\\\n")
-_EVALUATED_LATER = re.compile(r"\w\[\\?(?:\$\(|`)|@P\}")
+_RUNS_CODE = re.compile(rb"`|\$\(|[<>]\(")
+_DISGUISED = re.compile(r"\w\[\\?(?:\$\(|`)|@P\}|[$<>]\\\n")
+"""Code in a subscript or a prompt string, which bash may evaluate later, or an operator split over two lines."""
+_MERGE_AFTER_HEREDOC = re.compile(rb"""(<<-? ?['"]?\w+['"]?) 2>&1(?= +[|&])""")
+"""tree-sitter cannot parse this common form, so it is shown spaces in place of the harmless `2>&1`."""
 _DELIMITER = re.compile(rb"""(['"]?)([\w.-]+)\1|\\(\w+)""")
 
 
@@ -67,8 +70,8 @@ def parse(text: str) -> Script:
     source = text.encode(errors="replace")
     if len(source) > MAX_BYTES or "\0" in text:
         return Script(sure=False, complete=False)
-    root = Parser(_language()).parse(source).root_node
-    script = Script(complete=not root.has_error and not _EVALUATED_LATER.search(text))
+    root = Parser(_language()).parse(_MERGE_AFTER_HEREDOC.sub(rb"\1     ", source)).root_node
+    script = Script(complete=not root.has_error and not _DISGUISED.search(text))
     _Reader(source, script, 0).read([root], 0, len(source))
     script.sure &= script.complete
     return script
@@ -123,11 +126,11 @@ class _Reader:
         gap = self.source[start:end].replace(b"\\\n", b"")
         if not gap:
             return
-        self._expect(not gap.strip(b" \t\n"))
+        self._expect(not gap.strip(b" \t\n") or (self.heredoc and gap.rstrip(b" ") == b" 2>&1"))
         self._end_word()
         if b"\n" in gap:
             self._expect(self.heredoc is None)
-            if self.command or not self.link.endswith(("&&", "|")):
+            if self.command or not self.link.endswith(("&&", "|", "|&")):
                 self._operator(";")
 
     def _token(self, token: Node) -> None:

@@ -5,17 +5,20 @@ import os
 import re
 from collections.abc import Iterable
 from dataclasses import dataclass, field
-from typing import Literal, NamedTuple
+from typing import Literal, NamedTuple, get_args
 
 from app.permissions.disk import Disk, TooManyFiles
 from app.permissions.paths import normal
 from app.permissions.shell.programs import FLAG_SENSITIVE, WRITERS, Descent, Kind, Use, use_of
-from app.permissions.shell.syntax import MAX_DEPTH, RESERVED, Command, parse
+from app.permissions.shell.syntax import MAX_BYTES, MAX_DEPTH, RESERVED, Command, parse
 from app.permissions.shell.words import Word, literal
 from app.permissions.shell.wrappers import approvable, program_of, started_by
 
 MAX_FOLDERS = 8
 MAX_PROGRAMS = 2000
+MAX_GLOBS = 200
+MAX_PATHS = 10_000
+MAX_PATH_LENGTH = 4096
 
 Access = Literal["list", "read", "write"]
 Folders = frozenset[str | None]
@@ -36,6 +39,8 @@ class Touch(NamedTuple):
 
     @classmethod
     def of(cls, access: Access, path: str, disk: Disk, descends: Descent = "no") -> "Touch":
+        if len(path) > MAX_PATH_LENGTH:
+            return cls(access, None, None)
         return cls(access, normal(path), disk.realpath(path), descends)
 
     @property
@@ -73,9 +78,16 @@ def may_write(text: str) -> bool:
 def trace(text: str, *, cwd: str, home: str, disk: Disk, guess_reads: bool) -> Trace:
     """With `guess_reads`, any existing path among an unknown program's arguments counts as read."""
     tracer = _Tracer(home, disk, guess_reads)
-    tracer.script(text, frozenset({cwd}), 0)
+    try:
+        tracer.script(text, frozenset({cwd}), 0)
+    except _TooLarge:
+        tracer.found.complete = False
     tracer.found.sure &= tracer.found.complete
     return tracer.found
+
+
+class _TooLarge(Exception):
+    """The script is past one of the limits."""
 
 
 class _Tracer:
@@ -83,8 +95,12 @@ class _Tracer:
         self.home, self.disk, self.guess_reads = home, disk, guess_reads
         self.found = Trace()
         self.moved_unseen = False
+        self.globs_left, self.paths_left, self.text_left = MAX_GLOBS, MAX_PATHS, 2 * MAX_BYTES
 
     def script(self, text: str, start: Folders, depth: int) -> None:
+        self.text_left -= len(text)
+        if self.text_left < 0:
+            raise _TooLarge
         script = parse(text)
         self.found.complete &= script.complete
         self.found.sure &= script.sure or depth > 0
@@ -118,7 +134,8 @@ class _Tracer:
         return _capped(frozenset([*(touch.path for touch in touches), *physical])) or frozenset({None})
 
     def _command(self, command: Command, here: Folders, depth: int) -> None:
-        part = Part(approvable(command), "read", [], [])
+        forms = approvable(command)
+        part = Part(forms, "other" if command.assignments and len(forms) == 1 else "read", [], [])
         for folder in here:
             part.redirects += self._touches("read", self._expanded(command.inputs, folder), folder)
             part.redirects += self._touches("write", self._expanded(command.outputs, folder), folder)
@@ -129,22 +146,19 @@ class _Tracer:
             self.found.sure &= bool(command.words) or depth > 0
         if command.words:
             self._program(command.words, here, depth, part)
-            if part.forms[-1] is part.forms[0] and command.assignments:
-                part.kind = "other"
         if depth == 0:
             self.found.parts.append(part)
 
     def _program(self, words: list[Word], here: Folders, depth: int, part: Part) -> None:
         if depth > MAX_DEPTH or len(self.found.programs) > MAX_PROGRAMS:
-            self.found.complete = False
-            return
+            raise _TooLarge
         name = words[0]
         self.found.programs.append(words)
         self.found.complete &= name.known and not name.pattern and name.text not in RESERVED
         self.found.complete &= not re.match(r"\w+\[", name.text)  # It may be an assignment to an array.
         self.moved_unseen |= name.text in ("pushd", "popd") or (name.text == "cd" and depth > 0)
         inner = list(started_by(words))
-        is_innermost = len(words) <= len(part.forms[-1]) and part.kind == "read"
+        is_approvable = words == part.forms[-1]
         for folder in here:
             expanded = [name, *self._expanded(words[1:], folder)]
             use = use_of(expanded) or Use("other")
@@ -152,10 +166,10 @@ class _Tracer:
             self.found.touches += touches
             if use.kind == "other" and self.guess_reads and not inner:
                 self.found.touches += self._guessed(expanded, folder)
-            if is_innermost:
+            if is_approvable:
                 part.operands += touches
-                if use.kind != "read" or not _is_as_it_seems(words):
-                    part.kind = use.kind if part.kind != "other" and _is_as_it_seems(words) else "other"
+                kind = use.kind if _is_as_it_seems(words) else "other"
+                part.kind = max(part.kind, kind, key=get_args(Kind).index)
         for started in inner:
             if isinstance(started, list):
                 if started:
@@ -166,8 +180,11 @@ class _Tracer:
                 self.found.complete = False
 
     def _used(self, use: Use, folder: str | None) -> list[Touch]:
+        # Listing a denied path by its name is refused, but `ls *` is not for what the glob happens to hold.
+        named = [word for word in use.lists if word.known and not word.pattern and folder]
         return [
             *self._touches("list", use.lists, folder),
+            *self._touches("read", named, folder),
             *self._touches("read", use.reads, folder, use.descends),
             *self._touches("write", use.writes, folder),
             *self._touches("write", use.sweeps, folder, "all"),
@@ -195,14 +212,20 @@ class _Tracer:
             elif folder is None:
                 expanded.append(word._replace(known=False))
             else:
+                self.globs_left -= 1
+                if self.globs_left < 0:
+                    raise _TooLarge
                 try:
-                    expanded += [literal(match) for match in self.disk.glob(word.pattern, folder)] or [word]
+                    expanded += [word._replace(text=path) for path in self.disk.glob(word.pattern, folder)] or [word]
                 except TooManyFiles:
                     expanded.append(word._replace(known=False))
                     self.found.sure = False
         return expanded
 
     def _touches(self, access: Access, words: list[Word], folder: str | None, descends: Descent = "no") -> list[Touch]:
+        self.paths_left -= len(words)
+        if self.paths_left < 0:
+            raise _TooLarge
         touches = []
         for word in words:
             text = self.home + word.text[1:] if word.from_home else word.text
