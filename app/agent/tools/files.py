@@ -50,16 +50,18 @@ def open_regular(path: str) -> tuple[io.FileIO, os.stat_result]:
     return io.FileIO(os.open(path, os.O_RDONLY | os.O_NONBLOCK)), status
 
 
-def digest_of(data: bytes) -> str:
-    return hashlib.sha256(data).hexdigest()[:32]
+def _digest(data: bytes) -> str:
+    return hashlib.sha256(data).hexdigest()
 
 
-def contents(file: io.FileIO, status: os.stat_result) -> tuple[bytes | None, str]:
-    """The bytes and their digest. A file too large to hold is known by its size and time instead."""
+def contents(file: io.FileIO, status: os.stat_result, *, hold: bool = True) -> tuple[bytes | None, str]:
+    """The bytes, if they are to be held, and their digest. A file too large to hold is known by its size and time instead."""
     if status.st_size > MAX_FILE_BYTES:
         return None, f"{status.st_size}@{status.st_mtime_ns}"
+    if not hold:
+        return None, hashlib.file_digest(file, "sha256").hexdigest()
     data = file.readall()
-    return data, digest_of(data)
+    return data, _digest(data)
 
 
 def remember(real_path: str, digest: str, context: ToolContext) -> None:
@@ -120,7 +122,7 @@ class Change:
             else:
                 with open(self._real_path, "wb") as file:
                     file.write(data)
-        remember(self._real_path, digest_of(data), self._context)
+        remember(self._real_path, _digest(data), self._context)
 
 
 def _replaceable(path: str, status: os.stat_result) -> bool:

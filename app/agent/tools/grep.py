@@ -165,6 +165,8 @@ class _Page:
     def take_line(self, line: Line) -> bool:
         given, last, self._last = self._given, self._last, line
         text = line.text.removesuffix("\r")
+        if given.only_matching and not text:
+            return True
         if len(text) > MAX_LINE_CHARACTERS:
             text = text[:MAX_LINE_CHARACTERS] + " [line cut; -o shows just the matches]"
         mark = ":" if line.matches else "-"

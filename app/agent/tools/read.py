@@ -56,9 +56,11 @@ class Read(BuiltIn[ReadInput]):
 
 def _read(given: ReadInput, file: io.FileIO, status: os.stat_result, context: ToolContext) -> tuple[Output, str]:
     path = given.file_path
-    data, digest = files.contents(file, status)
-    head = os.pread(file.fileno(), _SNIFFED_BYTES, 0) if data is None else data[:_SNIFFED_BYTES]
-    if kind := media.media_type(head):
+    head = os.pread(file.fileno(), _SNIFFED_BYTES, 0)
+    kind = media.media_type(head)
+    hold = status.st_size <= MAX_WHOLE_BYTES or kind is not None or path.endswith(".ipynb")
+    data, digest = files.contents(file, status, hold=hold)
+    if kind:
         try:
             if data is None:
                 raise ValueError(f"it is over {files.MAX_FILE_BYTES >> 20} MiB")
@@ -78,7 +80,8 @@ def _read(given: ReadInput, file: io.FileIO, status: os.stat_result, context: To
             f"{path} has {status.st_size:,} bytes, too many to read whole. "
             "Give offset and limit, or find the part that you need with Grep."
         )
-    return _text(given, file if data is None else io.BytesIO(data), whole=data is not None), digest
+    stream = file if data is None else io.BytesIO(data)
+    return _text(given, stream, whole=status.st_size <= files.MAX_FILE_BYTES), digest
 
 
 def _text(given: ReadInput, stream: BinaryIO, *, whole: bool) -> Output:
@@ -110,6 +113,7 @@ def _text(given: ReadInput, stream: BinaryIO, *, whole: bool) -> Output:
 
 
 def _count_lines(stream: BinaryIO) -> int:
+    stream.seek(0)
     count, unfinished = 0, False
     while chunk := stream.read(_CHUNK):
         count, unfinished = count + chunk.count(b"\n"), not chunk.endswith(b"\n")

@@ -127,7 +127,7 @@ class PythonSearch:
                 for index, hit in hits:
                     for text in [hit] if query.multiline else (match[0] for match in self._matches(hit)):
                         parts = enumerate(_split(text), first + index)
-                        yield from (_line(path, number, True, part) for number, part in parts if part)
+                        yield from (_line(path, number, True, part) for number, part in parts)
             else:
                 matching = {index + offset for index, hit in hits for offset in range(len(_split(hit)))}
                 for index in range(0 if hits or after_left else max(len(lines) - query.before, 0), len(lines)):

@@ -34,7 +34,8 @@ class Ripgrep:
         # Given as a type, the names leave .gitignore in force; --glob would override it.
         names = [f"--type-add=wanted:{name}" for name in self._query.names]
         options = [*_WALK, *names, *["--type=wanted"] * bool(names)] if os.path.isdir(root) else ["--text"]
-        mode = "--count" if count else "--files-with-matches"
+        counting = "--count-matches" if self._query.multiline else "--count"
+        mode = counting if count else "--files-with-matches"
         await self._run([*options, mode, "--", root], _COUNT if count else _PATH, take)
 
     async def lines(self, paths: list[str], take: Callable[[Line], bool]) -> None:

@@ -79,3 +79,11 @@ async def test_a_missing_file_is_made_only_by_an_empty_old_string(call, workspac
     await call(Edit(), file_path="a", old_string="", new_string="x")
     await call(Edit(), file_path="a", old_string="x", new_string="y")
     assert (workspace / "a").read_text() == "y"
+
+
+async def test_reading_part_of_a_large_file_allows_an_edit(call, workspace):
+    (workspace / "a").write_text("first\n" + "more\n" * 200_000)
+    read = await call(Read(), file_path="a", limit=1)
+    assert read.data["file"]["totalLines"] == 200_001
+    await call(Edit(), file_path="a", old_string="first", new_string="1st")
+    assert (workspace / "a").read_text() == "1st\n" + "more\n" * 200_000

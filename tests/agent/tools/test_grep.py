@@ -60,6 +60,8 @@ def grep(request, call, context, workspace):
         ("needle", {"glob": "src/*.py", "path": "src"}, ["src/low.py"]),
         ("needle", {"type": "py"}, ["src/low.py"]),
         ("needle", {"output_mode": "count", "offset": 1}, ["src/keep.log:1", "src/low.py:2"]),
+        ("needle", LOW | {"output_mode": "count", "multiline": True}, ["src/low.py:3"]),
+        ("v*", LOW | {"-o": True}, ["src/low.py:5:v"]),
         ("--absent", {}, ["No matches."]),
         ("sixteen", CONTENT, ["wide.txt:1:sixteen"]),
         (r"\p{Lu}[[:alpha:]]+", CONTENT | {"-n": False}, ["top.md:Needle"]),
