@@ -55,7 +55,7 @@ def _digest(data: bytes) -> str:
 
 
 def contents(file: io.FileIO, status: os.stat_result, *, hold: bool = True) -> tuple[bytes | None, str]:
-    """The bytes, if they are to be held, and their digest. A file too large to hold is known by its size and time instead."""
+    """The bytes, if `hold`, and their digest. A file too large to hold is known by its size and time instead."""
     if status.st_size > MAX_FILE_BYTES:
         return None, f"{status.st_size}@{status.st_mtime_ns}"
     if not hold:
