@@ -7,8 +7,10 @@ import socket
 import subprocess
 import sys
 from collections import deque
+from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
+from typing import TypeVar
 
 import msgspec
 
@@ -17,7 +19,10 @@ from app.protocol.cell import CONFINED, ENDED, FORK, ORDER, STOP, Cell, Setup
 from app.protocol.frames import Failure
 from app.runner import usage
 
+_MODULE = "app.worker.forkserver"
 _TAIL_BYTES = 4096
+
+_T = TypeVar("_T")
 
 
 class Stderr:
@@ -57,28 +62,29 @@ class Worker:
         self.stderr = Stderr()
         self._server, self._number = server, number
         self._egress: socket.socket | None = None
-        self._hands_in = False
 
     async def confine(self, cell: Cell) -> None:
         await asyncio.get_running_loop().sock_sendall(self.connection, msgspec.json.encode(cell) + b"\n")
         answer, self._egress = await _receive(self.connection, CONFINED.size)
         (self.pid,) = CONFINED.unpack(answer)
-        if self._egress:
-            self._hands_in = self._egress.family == socket.AF_UNIX
 
     async def accept_egress(self) -> socket.socket:
-        """The next connection that a command made to its proxy. Cancel it before `stop`."""
-        if self._egress is None:
-            raise ConnectionError("this worker has no proxy")
-        if not self._hands_in:
-            return (await asyncio.get_running_loop().sock_accept(self._egress))[0]
-        try:
-            _, connection = await _receive(self._egress, 1)
-        except ConnectionError:
-            return await asyncio.Future()  # like a listener that nobody calls any more
-        if connection is None:
-            raise OSError("the service has run out of file descriptors")
-        return connection
+        """The next connection that a command made to its proxy. Once the tree is gone, it waits to be cancelled."""
+        while egress := self._egress:
+            try:
+                if egress.family == socket.AF_UNIX:  # the broker hands them in
+                    connection = (await _receive(egress, 1))[1]
+                else:
+                    connection = (await _when_ready(egress, egress.accept))[0]
+            except ConnectionResetError:
+                break
+            except OSError:  # such as too many open files, which passes
+                await asyncio.sleep(0.1)
+                continue
+            if connection:
+                connection.setblocking(False)
+                return connection
+        return await asyncio.Future()
 
     def kill(self, breach: Failure | None = None) -> None:
         if not self.ended.done():
@@ -91,7 +97,7 @@ class Worker:
         ending = await asyncio.shield(self.ended)
         if egress := self._egress:
             self._egress = None
-            asyncio.get_running_loop().remove_reader(egress)
+            asyncio.get_running_loop().remove_reader(egress.fileno())
             egress.close()
         return ending
 
@@ -107,8 +113,8 @@ class ForkServer:
         self._stderr = Stderr()
         with theirs:
             self.process = subprocess.Popen(
-                [sys.executable, "-m", "app.worker.forkserver", msgspec.json.encode(setup)],
-                stdin=theirs,
+                [sys.executable, "-m", _MODULE, msgspec.json.encode(setup).decode()],
+                stdin=theirs.fileno(),
                 stdout=subprocess.DEVNULL,
                 stderr=self._stderr.write_end,
                 cwd=Path(app.__file__).parent.parent,
@@ -173,19 +179,7 @@ class ForkServer:
 
 async def _receive(source: socket.socket, size: int) -> tuple[bytes, socket.socket | None]:
     """One small message, which is always sent whole, and the socket that came with it."""
-    loop = asyncio.get_running_loop()
-    while True:
-        try:
-            message, fds, _, _ = socket.recv_fds(source, size, 1)
-            break
-        except BlockingIOError:
-            readable, fd = asyncio.Event(), source.fileno()
-            loop.add_reader(fd, readable.set)
-            try:
-                await readable.wait()
-            finally:
-                if source.fileno() == fd:
-                    loop.remove_reader(fd)
+    message, fds, _, _ = await _when_ready(source, lambda: socket.recv_fds(source, size, 1))
     if not message:
         raise ConnectionResetError
     if not fds:
@@ -194,3 +188,17 @@ async def _receive(source: socket.socket, size: int) -> tuple[bytes, socket.sock
     passed.set_inheritable(False)
     passed.setblocking(False)
     return message, passed
+
+
+async def _when_ready(source: socket.socket, read: Callable[[], _T]) -> _T:
+    loop = asyncio.get_running_loop()
+    while True:
+        with suppress(BlockingIOError):
+            return read()
+        readable, fd = asyncio.Event(), source.fileno()
+        loop.add_reader(fd, readable.set)
+        try:
+            await readable.wait()
+        finally:
+            if source.fileno() == fd:  # else it was closed, and the number may be another's
+                loop.remove_reader(fd)

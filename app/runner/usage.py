@@ -1,5 +1,6 @@
 """Measures what process trees and folders use. It all blocks, and belongs in a thread."""
 
+import mmap
 import os
 import stat
 from collections import defaultdict
@@ -7,7 +8,6 @@ from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from typing import NamedTuple
 
-_PAGE = os.sysconf("SC_PAGE_SIZE")
 _MAX_DEPTH = 256
 
 
@@ -23,7 +23,7 @@ def trees(roots: Iterable[int]) -> dict[int, list[Process]]:
     with suppress(FileNotFoundError):
         for pid in map(int, filter(str.isdigit, os.listdir("/proc"))):
             if fields := _stat(pid):
-                found[pid] = Process(pid, int(fields[17]), int(fields[21]) * _PAGE)
+                found[pid] = Process(pid, int(fields[17]), int(fields[21]) * mmap.PAGESIZE)
                 children[int(fields[1])].append(found[pid])
     result = {root: [found[root]] for root in roots if root in found}
     for tree in result.values():

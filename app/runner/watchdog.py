@@ -92,10 +92,11 @@ def _check_trees(runs: list[_Watched]) -> _Breaches:
         if (count := sum(process.threads for process in tree)) > quota.processes:
             message = f"The run had {count} processes and threads, over the limit of {quota.processes}."
             breaches.append((run, Failure("process_limit", message)))
-        elif sum(process.resident for process in tree) > quota.memory_mb * _MB:
-            if (memory := sum(map(usage.own_memory, tree))) > quota.memory_mb * _MB:
-                message = f"The run used {memory // _MB} MB of memory, over the limit of {quota.memory_mb} MB."
-                breaches.append((run, Failure("memory_limit", message)))
+            continue
+        memory = sum(process.resident for process in tree)  # cheap, but it counts shared pages many times
+        if memory > quota.memory_mb * _MB and (memory := sum(map(usage.own_memory, tree))) > quota.memory_mb * _MB:
+            message = f"The run used {memory // _MB} MB of memory, over the limit of {quota.memory_mb} MB."
+            breaches.append((run, Failure("memory_limit", message)))
     return breaches
 
 

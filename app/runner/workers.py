@@ -1,7 +1,6 @@
 """Hands out confined workers, from the strongest sandbox tier that works on this host."""
 
 import asyncio
-import resource
 import sys
 from collections import deque
 from contextlib import suppress
@@ -67,6 +66,8 @@ class Workers:
     async def start(cls, data_dir: Path, choice: Literal["auto", "namespaces", "landlock", "none"]) -> Self:
         if choice != "none" and sys.platform != "linux":
             raise NoSandboxError(f"The sandbox needs Linux. {_WAYS_OUT}")
+        if sys.platform == "win32":
+            raise NoSandboxError("Workers cannot be forked on Windows. Use WSL, or `docker compose up`.")
         data_dir = data_dir.resolve()
         data_dir.mkdir(mode=0o700, parents=True, exist_ok=True)
         (data_dir / "sessions").mkdir(mode=0o700, exist_ok=True)
@@ -155,6 +156,8 @@ class Workers:
 
 def _allow_many_open_files() -> None:
     """Each active run holds a few descriptors, and the usual soft limit is 1,024."""
+    import resource  # here, so that Windows gets as far as the message that it cannot run workers
+
     soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
     if soft < _OPEN_FILES:
         with suppress(ValueError):  # macOS has a ceiling below its hard limit

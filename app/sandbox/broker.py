@@ -99,7 +99,7 @@ class Broker:
                 socket.send_fds(self._egress, [b"."], [far.fileno()])
             near.setblocking(not kind & socket.SOCK_NONBLOCK)
             new_fd = bytearray(_NEW_FD.pack(ticket, 0, near.fileno(), 0, kind & socket.SOCK_CLOEXEC))
-            return fcntl.ioctl(self.listener, _ADD_FD, new_fd)
+            return int(fcntl.ioctl(self.listener, _ADD_FD, new_fd))
 
     def _change_file(self, ticket: int, pid: int, name: str, arguments: list[int]) -> None:
         match name, arguments:

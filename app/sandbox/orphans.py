@@ -1,29 +1,43 @@
 """Process 1 inherits every orphan, and must collect them without taking an exit code that the agent waits for."""
 
-import contextlib
+import gc
 import os
 import signal
-import time
+import subprocess
+from contextlib import suppress
 
-_GRACE_S = 2.0
-_ended_at: dict[int, float] = {}
+_DELAY_S = 0.02  # by then the agent has collected its own, and there is usually nothing to do
+_unclaimed: set[int] = set()
 
 
 def reap_from_now_on() -> None:
-    signal.signal(signal.SIGCHLD, _reap)
-    signal.siginterrupt(signal.SIGCHLD, False)
+    signal.signal(signal.SIGCHLD, _reap_soon)
+    signal.signal(signal.SIGALRM, _reap)
+
+
+def _reap_soon(*_: object) -> None:
+    if not signal.getitimer(signal.ITIMER_REAL)[0]:
+        signal.setitimer(signal.ITIMER_REAL, _DELAY_S)
 
 
 def _reap(*_: object) -> None:
-    """A child of our own is in our process group or leads one. So may an orphan, which shows by being left."""
-    global _ended_at
-    now, waiting = time.monotonic(), {}
-    for pid in map(int, filter(str.isdigit, os.listdir("/proc"))):
-        with contextlib.suppress(ChildProcessError, ProcessLookupError):
-            if os.waitid(os.P_PID, pid, os.WEXITED | os.WNOHANG | os.WNOWAIT):
-                since = _ended_at.get(pid, now)
-                if os.getpgid(pid) in (pid, os.getpgrp()) and now - since < _GRACE_S:
-                    waiting[pid] = since
-                else:
-                    os.waitpid(pid, os.WNOHANG)
-    _ended_at = waiting
+    """The kernel does not say which children are adopted. Ours are those that have a Popen."""
+    global _unclaimed
+    if not (ended := {int(name) for name in os.listdir("/proc") if name.isdigit() and _has_ended(int(name))}):
+        return
+    own = {getattr(each, "pid", None) for each in gc.get_objects() if issubclass(type(each), subprocess.Popen)}
+    # A Popen that is just starting does not know its pid yet, so a child must be found unclaimed twice.
+    unclaimed = ended - own
+    for pid in unclaimed & _unclaimed:
+        with suppress(ChildProcessError):
+            os.waitpid(pid, os.WNOHANG)
+    _unclaimed = unclaimed - _unclaimed
+    if _unclaimed:
+        _reap_soon()
+
+
+def _has_ended(pid: int) -> bool:
+    try:
+        return os.waitid(os.P_PID, pid, os.WEXITED | os.WNOHANG | os.WNOWAIT) is not None
+    except ChildProcessError:
+        return False

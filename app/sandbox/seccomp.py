@@ -15,7 +15,7 @@ _LOAD, _AND, _IF_EQUAL, _IF_AT_LEAST, _RETURN = 0x20, 0x54, 0x15, 0x35, 0x06
 _NUMBER, _ARCH, _ARGUMENTS = 0, 4, 16
 _FIRST_UNKNOWN_CALL = 470
 _SET_MODE_FILTER = 1
-_NO_SPECULATION_PENALTY, _NEW_LISTENER = 4, 8
+_NEW_LISTENER, _ONLY_KILL_INTERRUPTS = 8, 32
 
 _Instruction = tuple[int, int, int, int]
 
@@ -60,7 +60,7 @@ class Filter:
 
     def install(self) -> int | None:
         """Bind this process and its children. Returns the descriptor on which a broker is asked, if a rule asks."""
-        flags = _NO_SPECULATION_PENALTY | (_NEW_LISTENER if self._asks else 0)
+        flags = _NEW_LISTENER | _ONLY_KILL_INTERRUPTS if self._asks else 0
         listener = call("seccomp", _SET_MODE_FILTER, flags, self._header)
         return listener if self._asks else None
 

@@ -11,6 +11,7 @@ import signal
 import socket
 import sys
 import traceback
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import get_args, get_type_hints
 
@@ -158,10 +159,8 @@ def main() -> None:
     server = _Server(tier, service)
     gc.freeze()
     gc.enable()
-    try:
+    with suppress(ConnectionError):  # the service was killed
         server.serve()
-    except ConnectionError:
-        pass  # the service was killed
     os._exit(0)
 
 

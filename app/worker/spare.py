@@ -18,6 +18,7 @@ def work(tier: Tier, connection_fd: int, keeper: socket.socket | None) -> int:
     """Returns the exit code."""
     root_pid = os.getppid() if keeper else int(os.readlink("/proc/self"))  # as the service numbers it
     os.setsid()
+    os.umask(0o022)
     os.set_inheritable(connection_fd, False)
     with suppress(OSError):
         kernel.write("/proc/self/oom_score_adj", "1000")  # a host that runs out of memory kills runs first
