@@ -10,11 +10,11 @@ import pytest
 from app.permissions import Policy, ToolCall, decide
 from app.protocol.options import Permissions
 
-ROUNDS = int(os.environ.get("SHELL_TEST_ROUNDS", "2500"))
+ROUNDS = int(os.environ.get("SHELL_TEST_ROUNDS", "5000"))
 
 PROGRAMS = ["ok"] * 8 + ["tool safe"] * 3 + ["echo", "true", "printf", "test", "'ok'", "o\\k", "cd sub", "cd .."]
 PROGRAMS += ["bad", "tool risky", "b'a'd", "\\bad", "ba\\\nd", "$v", "{bad,x}", "tool {risky,x}", "tool $w"]
-PREFIXES = [""] * 20 + ["LANG=C ", "X=1 ", "timeout 5 ", "nice ", "env ", "command ", "time ", "! ", "eval ", "2>&1 "]
+PREFIXES = [""] * 30 + ["LANG=C ", "X=1 ", "timeout 5 ", "nice ", "env ", "command ", "time ", "! ", "eval ", "2>&1 "]
 WORDS = ["a", "-v", "1", "bad", "'a; bad'", '"a && bad"', "'$(bad)'", '"\\$(bad)"', "a\\;bad", "a\\ b", "''", "*", "$?"]
 WORDS += ["#", "a#b", "\\\n", "'\nbad\n'", '"\nbad"', ">/dev/null", "2>&1", "<<<bad", "\"$(cat <<'E'\nbad\nE\n)\""]
 ODD_WORDS = ["$(bad)", "`bad`", '"$(bad)"', '"`bad`"', "<(bad)", "${x:-$(bad)}", "${x:-`bad`}", "${v#$(bad)}", "$v"]
@@ -23,6 +23,7 @@ JOINS = [" && ", " || ", "; ", " | ", "\n", " & ", ";", "&&", "|&", " &&\n", " #
 SHAPES = ["({})", "{{ {}; }}", "if {}; then {}; fi", "for i in 1; do {}; done", "f() {{ {}; }}; f", "ok $({})"]
 SHAPES += ["case a in a) {};; esac", "ok <<E\n{}\nE\n{}", "ok <<'E'\n{}\nE\n{}", "ok <<E\n $({})\nE\n{}", "ok `{}`"]
 SHAPES += ["ok <<-E\n\t`{}`\n\tE\n{}", "ok <<E && {}\n E\nE\n{}", "bash -c '{}'", "[ a ] && {}", "[[ $({}) ]]"]
+SHAPES += ["ok - <<'E' 2>&1 | {}\nE\n{}"]
 NOISE = [*"'\"\\\n\t\r #;&|(){}$`<>!=", "\\\n", "\\ ", "bad", " bad ", "\nbad\n", "E\n", "é"]
 
 
@@ -33,7 +34,7 @@ def statement(rng, depth=0):
     if depth < 3 and roll < 0.55:
         return rng.choice(SHAPES).format(statement(rng, depth + 1), statement(rng, depth + 1))
     words = [rng.choice(WORDS if rng.random() < 0.85 else ODD_WORDS) for _ in range(rng.randrange(3))]
-    return " ".join([rng.choice(PREFIXES) + rng.choice(PROGRAMS), *words])
+    return " ".join(["".join(rng.choices(PREFIXES, k=2)) + rng.choice(PROGRAMS), *words])
 
 
 def commands(seed):

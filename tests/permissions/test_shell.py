@@ -96,7 +96,17 @@ def test_read_only_commands_run_unasked_until_they_could_write_run_or_leave(yard
             *("rg --pre a x", "rg --pre=a x", "rg -z x", "grep -R x", "grep -f ../other/b.txt a.txt", "file -C"),
             *("git -c a=b status", "git diff --output=x", "git diff --outp x", "git log --ext-diff", "git add ."),
             *("git branch new", "git branch -D a", "git log --format=%GG", "git -C .. status", "git diff ../other a"),
-            *("date -s now", "date 0101", "printf -v a b", "test -v a", "./ls", "X=1 ls", "wc --files0-from=a.txt"),
+            *(
+                "time X=1 make",
+                "nice - make",
+                "date -s now",
+                "date 0101",
+                "printf -v a b",
+                "test -v a",
+                "./ls",
+                "X=1 ls",
+                "wc --files0-from=a.txt",
+            ),
             *("cat ../other/b.txt", "cat to-other/b.txt", "cat to-other/../home/notes.txt", "cat ~/notes.txt"),
             *("cat ../o*/b.txt", "cd .. && ls", "cd", "cd -", "cd src; cat ../a.txt", "cd src || cat ../a.txt"),
             *(
@@ -184,3 +194,11 @@ def test_a_folder_too_large_to_look_through_asks(yard, monkeypatch):
 def test_nothing_is_parsed_when_no_restriction_could_matter(yard, monkeypatch, mode, allow):
     monkeypatch.setattr("app.permissions.effects.trace", None)
     assert yard.bash("pytest -q 2>&1 >/dev/null | tail", mode, allow=allow) == "allow"
+
+
+@pytest.mark.parametrize(
+    "command",
+    ["X=\\\n $V x", "a <<E\n$ $(rm x)\nE", "a <<E\n  $(rm x)\nE", "a <<E\n`rm x`\nE", 'a "$\\\n(rm x)"', "a\n\\rm x"],
+)
+def test_text_that_the_parser_misreads_is_not_let_past_a_deny(yard, command):
+    assert yard.bash(command, allow=["Bash"], deny=["Bash(rm *)"]) != "allow"

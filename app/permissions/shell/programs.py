@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from typing import Literal
 
 from app.permissions.shell.flags import Arguments, Flags
+from app.permissions.shell.sed import is_plain_sed
 from app.permissions.shell.words import Word, literal
 from app.permissions.shell.wrappers import GIT_FLAGS, program_of
 
@@ -114,18 +115,6 @@ _FIND_SWITCHES = re.compile(
 )
 _GIT_READS = {"status", "diff", "log", "show", "rev-parse", "ls-files"}
 _GIT_UNSAFE = ("--output", "--ext-diff", "--textconv", "--no-index", "--show-signature", "--help", "--exclude-from")
-
-
-def _sed_pattern(delimiter: str) -> str:
-    """Versions of sed disagree about a delimiter inside brackets, so that is left out."""
-    return rf"(?:(?!{delimiter})(?:[^\\\[\n]|\\.|\[\^?+\]?+(?:\[:\w+:\]|(?!{delimiter})[^\[\]\n])*+\]))*+{delimiter}"
-
-
-_SED_ADDRESS = rf"(?:[+~]?\d+(?:~\d+)?|\$|/{_sed_pattern('/')}I?)"
-_SED_STEP = re.compile(
-    rf"[\s;]*+(?:{_SED_ADDRESS}(?:,{_SED_ADDRESS})?)? *+!? *+(?:\{{|(?:[pPdDqnNgGhHxl=}}]"
-    rf"|s(?P<d>[/|#,@:!]){_sed_pattern('(?P=d)')}(?:(?!(?P=d))[^\\\n]|\\.)*+(?P=d)[gpiI\d]*+) *+(?=[;}}\n]|\Z))[\s;]*+"
-)
 
 
 def use_of(words: list[Word]) -> Use | None:
@@ -250,21 +239,13 @@ def _sed(rest: list[Word]) -> Use:
     arguments = _SED.sort(rest)
     scripts = arguments.values("-e", "--expression")
     files = arguments.operands if scripts or arguments.has("-f", "--file") else arguments.operands[1:]
-    safe = arguments.listed and all(_is_plain_sed(script.text) for script in scripts or arguments.operands[:1])
+    safe = arguments.listed and all(is_plain_sed(script.text) for script in scripts or arguments.operands[:1])
     if not any(flag == "-i" or flag.startswith("--i") for flag in arguments.flags):
         return Use(_kind(safe), reads=files)
     suffixes = [suffix.text for suffix in arguments.values("-i", "--in-place") if suffix.text]
     safe &= all(re.fullmatch(r"[\w.~]+", suffix) for suffix in suffixes)
     backups = [_joined(file, suffix) for file in files for suffix in suffixes[-1:]]
     return Use(_kind(safe, "edit"), reads=files, writes=files + backups)
-
-
-def _is_plain_sed(script: str) -> bool:
-    """Whether a script only selects, prints and substitutes: none of `r`, `w` and `e`."""
-    position = 0
-    while position < len(script) and (step := _SED_STEP.match(script, position)):
-        position = step.end()
-    return position == len(script)
 
 
 def _git(rest: list[Word]) -> Use | None:

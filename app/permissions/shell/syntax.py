@@ -12,7 +12,7 @@ from functools import cache
 import tree_sitter_bash
 from tree_sitter import Language, Node, Parser
 
-from app.permissions.shell.words import Word, read_word, unknown
+from app.permissions.shell.words import Word, literal, read_word, unknown
 
 MAX_BYTES = 256 * 1024
 MAX_DEPTH = 16
@@ -26,6 +26,7 @@ _TRUSTED = {
 _COMPOUND = {"for_statement", "c_style_for_statement", "case_statement", "function_definition"}
 _STATEMENTS = _TRUSTED - {"unary_expression", "binary_expression"}
 _SUBSTITUTIONS = {"command_substitution", "process_substitution"}
+_UNBROKEN = {"concatenation", "command_name", "variable_assignment", "simple_expansion"}
 _OPERATORS = {"&&", "||", "|", "|&", ";", "&", "(", ")"}
 _KEYWORDS = {"!", "{", "}", "if", "then", "elif", "else", "fi", "while", "until", "do", "done"}
 _REDIRECTS = {"<", ">", ">>", ">|", "&>", "&>>", "<&", ">&", "<&-", ">&-", "<<<", "<<", "<<-"}
@@ -68,13 +69,18 @@ def _language() -> Language:
 
 def parse(text: str) -> Script:
     source = text.encode(errors="replace")
-    if len(source) > MAX_BYTES or "\0" in text:
+    if len(source) > MAX_BYTES or "\0" in text or _is_costly(source):
         return Script(sure=False, complete=False)
     root = Parser(_language()).parse(_MERGE_AFTER_HEREDOC.sub(rb"\1     ", source)).root_node
     script = Script(complete=not root.has_error and not _DISGUISED.search(text))
     _Reader(source, script, 0).read([root], 0, len(source))
     script.sure &= script.complete
     return script
+
+
+def _is_costly(source: bytes) -> bool:
+    """In a here-document, tree-sitter goes back to the start of the line for each `$`."""
+    return b"<<" in source and sum(len(line) * line.count(b"$") for line in source.split(b"\n")) > 50_000_000
 
 
 def _is_foreign(node: Node) -> bool:
@@ -125,6 +131,10 @@ class _Reader:
     def _gap(self, start: int, end: int) -> None:
         gap = self.source[start:end].replace(b"\\\n", b"")
         if not gap:
+            return
+        if gap == b" - " and self.pieces and not self.redirect:  # tree-sitter drops the dash of `python - <<EOF`.
+            self._end_word()
+            self._current().words.append(literal("-"))
             return
         self._expect(not gap.strip(b" \t\n") or (self.heredoc and gap.rstrip(b" ") == b" 2>&1"))
         self._end_word()
@@ -227,7 +237,6 @@ class _Reader:
             if start.text == name:
                 self.script.sure &= not any(b"$" in line or b"`" in line for line in lines)
                 self._expect(not any(line.endswith(b"\\") for line in lines))
-                self._expect(not _RUNS_CODE.search(lines[0] if lines else b"") or lines[0][:1] not in b" \t\\")
         self._expect(delimiter)
         self._operator(";")
         return token.end_byte
@@ -246,10 +255,13 @@ class _Reader:
             elif node.type in _STATEMENTS and not _is_foreign(node):
                 self._nested([node], node.start_byte, node.end_byte)
             elif node.is_named and node.type != "comment" and not _is_inert(node):
+                # tree-sitter takes `$ $(a)` for the variable `$$`, then text.
+                self._expect(node.type != "simple_expansion" or (node.text or b"")[1:2].strip())
                 edges = [node.start_byte, *(edge for child in children for edge in child.byte_range), node.end_byte]
                 for start, end in zip(edges[::2], edges[1::2], strict=True):
                     text = self.source[start:end]
-                    self._expect(not _RUNS_CODE.search(text) and not (node.type == "word" and b"\n" in text))
+                    self._expect(not _RUNS_CODE.search(text) and not (text and node.type in _UNBROKEN))
+                    self._expect(node.type != "word" or b"\n" not in text)
                 stack += children[::-1]
 
     def _nested(self, nodes: list[Node], start: int, end: int) -> None:

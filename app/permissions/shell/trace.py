@@ -134,8 +134,7 @@ class _Tracer:
         return _capped(frozenset([*(touch.path for touch in touches), *physical])) or frozenset({None})
 
     def _command(self, command: Command, here: Folders, depth: int) -> None:
-        forms = approvable(command)
-        part = Part(forms, "other" if command.assignments and len(forms) == 1 else "read", [], [])
+        part = Part(approvable(command), "other" if command.assignments or command.words else "read", [], [])
         for folder in here:
             part.redirects += self._touches("read", self._expanded(command.inputs, folder), folder)
             part.redirects += self._touches("write", self._expanded(command.outputs, folder), folder)
@@ -158,7 +157,7 @@ class _Tracer:
         self.found.complete &= not re.match(r"\w+\[", name.text)  # It may be an assignment to an array.
         self.moved_unseen |= name.text in ("pushd", "popd") or (name.text == "cd" and depth > 0)
         inner = list(started_by(words))
-        is_approvable = words == part.forms[-1]
+        kinds, operands = list[Kind](), list[Touch]()
         for folder in here:
             expanded = [name, *self._expanded(words[1:], folder)]
             use = use_of(expanded) or Use("other")
@@ -166,10 +165,10 @@ class _Tracer:
             self.found.touches += touches
             if use.kind == "other" and self.guess_reads and not inner:
                 self.found.touches += self._guessed(expanded, folder)
-            if is_approvable:
-                part.operands += touches
-                kind = use.kind if _is_as_it_seems(words) else "other"
-                part.kind = max(part.kind, kind, key=get_args(Kind).index)
+            kinds.append(use.kind if _is_as_it_seems(words) else "other")
+            operands += touches
+        if words == part.forms[-1]:
+            part.kind, part.operands = max(kinds, key=get_args(Kind).index), operands
         for started in inner:
             if isinstance(started, list):
                 if started:
