@@ -89,10 +89,12 @@ def _command_restriction(effects: Effects, rules: list[Rule]) -> Hit | None:
 
 
 def _forms(words: list[Word]) -> list[list[Word]]:
-    """A command as written, without its program's folder, and without git's own options."""
+    """A command as written, and without its program's folder, a leading `source` or git's own options."""
     forms, program = [words], program_of(words)
     if program != words[0].text and "=" not in words[0].text:
         forms.append([literal(program), *words[1:]])
+    if program in (".", "source") and words[1:]:
+        forms.append(words[1:])
     if program == "git":
         forms.append([literal(program), *GIT_FLAGS.sort(words[1:], flags_first=True).operands])
     return forms
