@@ -44,7 +44,10 @@ STEPS = [
     {"text": "The discount test fails."} | call("Read", file_path="cart.py"),
     {"text": "The percentage is subtracted as if it were cents."}
     | call(
-        "Edit", file_path="cart.py", old_string="- discount_percent", new_string="* (100 - discount_percent) // 100"
+        "Edit",
+        file_path="cart.py",
+        old_string="return subtotal - discount_percent",
+        new_string="return subtotal * (100 - discount_percent) // 100",
     ),
     call("Bash", command=TEST_COMMAND),
     {"text": "Fixed: `total` now takes the discount as a percentage of the subtotal. Both tests pass."},
