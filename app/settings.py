@@ -20,6 +20,8 @@ class Settings(BaseSettings):
 
     data_dir: Path = Field(default_factory=lambda: user_data_path("runyard"))
     database_url: SecretStr | None = None
+    listen_url: SecretStr | None = None
+    workspace_cache_mb: PositiveInt = 20_480
     blob_url: str | None = None
     admin_key: SecretStr | None = Field(None, min_length=16)
     secret_key: SecretStr | None = Field(None, min_length=32)
@@ -43,6 +45,10 @@ class Settings(BaseSettings):
     run_memory_mb: PositiveInt = 4096
     run_processes: PositiveInt = 512
     run_disk_mb: PositiveInt = 10_240
+
+    keep_sessions_days: PositiveFloat | None = None
+    collect_blobs: bool = False
+    webhook_retry_s: PositiveFloat = 5
 
     heartbeat_s: PositiveFloat = 15
     log_level: Literal["debug", "info", "warning", "error"] = "info"

@@ -34,10 +34,9 @@ class Channel(Generic[Incoming]):
     async def open(cls, connection: socket.socket, decoder: "msgspec.json.Decoder[Incoming]") -> Self:
         return cls(*await asyncio.open_unix_connection(sock=connection, limit=2**20), decoder)
 
-    def send(self, frame: object) -> None:
+    def send(self, *frames: object) -> None:
         if not self._writer.is_closing():
-            data = encode(frame)
-            self._writer.write(len(data).to_bytes(4) + data)
+            self._writer.write(b"".join(len(data).to_bytes(4) + data for data in map(encode, frames)))
 
     async def drain(self) -> None:
         await self._writer.drain()

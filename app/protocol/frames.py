@@ -70,7 +70,7 @@ class AskAside(Tagged):
 
 
 class AskCaller(Tagged):
-    """The `Closed` entry of the request with this key. A key is asked only once in a run."""
+    """Nothing: the answer comes as news, in the `Closed` entry with this key. A key is asked only once in a run."""
 
     key: str
     handler: str
@@ -96,7 +96,7 @@ class Fetch(Tagged):
 
 
 class Finish(Tagged):
-    """Nothing, and only if there is news that the worker has not seen. Otherwise the run ends."""
+    """No answer: the worker is stopped."""
 
     ending: Ending
 
@@ -130,15 +130,14 @@ class Bounds(Struct, omit_defaults=True):
 class Job(Tagged):
     run_id: str
     session_id: str
-    prompt: list[Json]
     options: Json
     """Without the URLs and headers of handlers and remote servers, and with the secrets of `env` filled in."""
     model: str
     web_search: bool
     """Whether the provider can search the web."""
     bounds: Bounds
-    recap: list[Logged]
-    """The part of the log that the loop's position depends on."""
+    recap: int
+    """How many `Tell` frames follow at once, with the part of the log that the loop's position depends on."""
 
 
 class Answer(Tagged):
@@ -148,7 +147,7 @@ class Answer(Tagged):
 
 
 class Tell(Tagged):
-    news: Logged
+    logged: Logged
 
 
 Order = Job | Answer | Tell

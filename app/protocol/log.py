@@ -5,6 +5,7 @@ This is a stored format: a field may be added with a default, but none may be re
 """
 
 from typing import Any, Literal
+from uuid import UUID
 
 from msgspec import Struct
 
@@ -51,6 +52,8 @@ class Decided(Tagged):
     decision: Literal["allow", "deny"]
     step: str
     detail: str = ""
+    changes: bool = False
+    """Whether the call may change something, and so must never run twice."""
 
 
 class Returned(Tagged):
@@ -141,13 +144,17 @@ class Asked(Tagged):
 class Closed(Tagged):
     request_id: str
     kind: str
-    reason: Literal["answered", "expired", "withdrawn"]
+    reason: Literal["answered", "expired", "failed", "withdrawn"]
     answer: Json | None = None
     answered_by: str | None = None
+    """Who answered or, where the handler failed, how."""
+    key: str = ""
+    client: bool = True
+    """Whether the request was on the stream, as opposed to posted to an http handler."""
 
 
 class Queued(Tagged):
-    """A message that waits in the inbox until the main agent is between turns."""
+    """A prompt or a later message, which waits in its run's inbox until the main agent is between turns."""
 
     content: list[Json]
 
@@ -182,8 +189,24 @@ Entry = WorkerEntry | Reply | ThinkingDropped | Moved | Asked | News | Checkpoin
 
 
 class Logged(Struct, array_like=True):
-    """An entry in its place. A reply takes one number for each of its blocks, and `seq` is the last of them."""
+    """An entry in its place. Where it takes several numbers, `seq` is the last of them."""
 
     seq: int
     run_id: str
     entry: Entry
+
+
+def width(entry: Entry) -> int:
+    """How many numbers an entry takes: one for each event that viewers see of it, and at least one."""
+    if isinstance(entry, Reply):
+        return max(1, len(entry.message["content"]))
+    return 2 if isinstance(entry, Compacted) else 1
+
+
+def event_uuid(session_id: str, seq: int) -> str:
+    """An event's uuid is its session's with its number folded in, so neither needs storing to find the other."""
+    return f"{session_id[:24]}{int(session_id[24:], 16) ^ seq:012x}"
+
+
+def event_seq(session_id: str, uuid: UUID) -> int:
+    return UUID(session_id).int ^ uuid.int

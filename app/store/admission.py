@@ -1,0 +1,91 @@
+"""Gives free slots to ready runs: one run at a time in a session, by priority within a tenant, fairly among tenants.
+
+A transaction that admits, or frees a slot, takes `lock` before any other.
+"""
+
+from collections import Counter
+from dataclasses import dataclass
+
+import sqlalchemy as sa
+
+from app.protocol.log import Entry
+from app.store import ledger, runs, sessions, tables
+from app.store.database import Row, Transaction
+from app.store.tables import nodes, now, tenants
+
+_runs = tables.runs
+_ready = _runs.c.ready_at.is_not(None)
+
+_WANTING = sa.select(tenants.c.id, tenants.c.limits, tenants.c.served_at).where(
+    tenants.c.id.in_(sa.select(_runs.c.tenant).where(_ready))
+)
+_SLOTS = sa.select(nodes.c.id, nodes.c.slots).where(nodes.c.alive_until > sa.bindparam("now"))
+_TAKEN = (
+    sa.select(_runs.c.node, _runs.c.tenant, sa.func.count())
+    .where(_runs.c.node.is_not(None))
+    .group_by(_runs.c.node, _runs.c.tenant)
+)
+_NEXT = (
+    sa.select(_runs.c.id, tables.sessions.c.home)
+    .join(tables.sessions, tables.sessions.c.id == _runs.c.session_id)
+    .where(_ready, _runs.c.tenant == sa.bindparam("tenant"))
+    .order_by(_runs.c.priority.desc(), _runs.c.ready_at)
+    .limit(1)
+)
+_SERVED = tenants.update().where(tenants.c.id == sa.bindparam("tenant"))
+
+
+@dataclass(frozen=True)
+class Admitted:
+    node: str
+    run_id: str
+    attempt: int
+
+
+def lock(transaction: Transaction) -> None:
+    transaction.lock("runyard.admission")
+
+
+def admit(transaction: Transaction) -> None:
+    """Each free slot goes to the tenant with the fewest active runs, and among equals to the one served longest ago."""
+    wanting = transaction.execute(_WANTING).all()
+    if not wanting:
+        return
+    free = Counter({node.id: node.slots for node in transaction.execute(_SLOTS, {"now": now()})})
+    active = Counter[str]()
+    for node, tenant, count in transaction.execute(_TAKEN):
+        free[node] -= count
+        active[tenant] += count
+    served = {tenant.id: tenant.served_at for tenant in wanting}
+    caps = {tenant.id: tenant.limits.get("max_active_runs") for tenant in wanting}
+    while served and +free:
+        tenant = min(served, key=lambda tenant: (active[tenant], served[tenant]))
+        capped = caps[tenant] is not None and active[tenant] >= caps[tenant]
+        if capped or not (first := transaction.execute(_NEXT, {"tenant": tenant}).first()):
+            del served[tenant]
+            continue
+        node = first.home if free[first.home] > 0 else free.most_common(1)[0][0]
+        _start(transaction, runs.locked(transaction, first.id), node)
+        free[node] -= 1
+        active[tenant] += 1
+        served[tenant] = now()
+        transaction.execute(_SERVED, {"tenant": tenant, "served_at": served[tenant]})
+
+
+def _start(transaction: Transaction, run: Row, node: str) -> None:
+    attempt = run.attempt + 1
+    runs.move(
+        transaction, run, "running", node=node, attempt=attempt, ready_at=None, started_at=run.started_at or now()
+    )
+    sessions.update(transaction, run.session_id, lease=f"{run.id}:{attempt}")
+    transaction.after(Admitted(node, run.id, attempt))
+
+
+def release(transaction: Transaction, run: Row, *why: Entry, parked: bool = False) -> None:
+    """Takes a locked run out of its slot. A parked one waits for news; any other queues for the next slot."""
+    if parked:
+        runs.update(transaction, run.id, node=None)
+    else:
+        runs.move(transaction, run, "queued", *why, node=None, ready_at=run.created_at)
+    ledger.abandon(transaction, run)
+    sessions.update(transaction, run.session_id, lease=None)
