@@ -23,5 +23,8 @@ class Host(Protocol):
 
     async def call_out(self, call: Summarize | AskAside | CallMcp | Fetch) -> Any: ...
 
+    async def news(self) -> None:
+        """Returns when something next reaches the run from outside."""
+
     def working(self) -> AbstractContextManager[None]:
         """Marks work in the sandbox, during which the run is not merely waiting for the caller."""

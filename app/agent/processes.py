@@ -27,7 +27,7 @@ class Processes:
     def __init__(self, places: Places) -> None:
         self._places = places
         self._lingering: list[Child] = []
-        self._tasks: dict[str, Callable[[], None]] = {}
+        self._tasks: dict[str, Callable[[], object]] = {}
         self._notices: dict[Notes, list[str]] = {}
 
     @cached_property
@@ -69,7 +69,7 @@ class Processes:
         self._lingering = [child for child in self._lingering if child.alive]
         return bool(self._lingering)
 
-    def add_task(self, task_id: str, stop: Callable[[], None]) -> None:
+    def add_task(self, task_id: str, stop: Callable[[], object]) -> None:
         self._tasks[task_id] = stop
 
     def remove_task(self, task_id: str) -> None:

@@ -1,0 +1,162 @@
+"""Runs an event's hooks in their order, each at most once, and joins what they answer."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+import msgspec
+from pydantic import ValidationError
+
+from app.agent.seat import Seat
+from app.permissions import hook_matcher
+from app.protocol.answers import Allow, Deny, HookAnswer
+from app.protocol.base import Json
+from app.protocol.frames import AskCaller, Ending
+from app.protocol.log import Closed
+from app.protocol.options import CommandHandler, Hook, HookEvent
+
+COMMAND_TIMEOUT_S = 60
+
+_STRENGTH = ("allow", "ask", "defer", "deny")
+_GUARDS = ("PreToolUse", "PermissionRequest")
+_PRINTING_CONTEXT = ("UserPromptSubmit", "SessionStart")
+_BLOCKING_EXIT = 2
+
+
+class HookError(Exception):
+    pass
+
+
+@dataclass
+class Verdict:
+    """What an event's hooks say together. The strongest opinion wins, and rewrites are chained."""
+
+    fields: Json
+    """The event's fields, with `tool_input` and `tool_response` as the last rewrite left them."""
+    permission: str | None = None
+    reason: str = ""
+    by: str = ""
+    approval: Allow | Deny | None = None
+    output_replaced: bool = False
+    context: list[str] = field(default_factory=list)
+    messages: list[str] = field(default_factory=list)
+    stop: str | None = None
+
+    @property
+    def blocked(self) -> bool:
+        return self.permission == "deny"
+
+    def join(self, answer: HookAnswer, name: str) -> None:
+        specific = answer.hook_specific_output
+        if answer.decision:
+            self.opine("deny" if answer.decision == "block" else "allow", answer.reason, name)
+        if specific.permission_decision:
+            self.opine(specific.permission_decision, specific.permission_decision_reason, name)
+        if (approval := specific.decision) and not isinstance(self.approval, Deny):
+            self.approval = approval
+            self.opine(approval.behavior, approval.message if isinstance(approval, Deny) else None, name)
+        if specific.updated_input is not None:
+            self.fields = self.fields | {"tool_input": specific.updated_input}
+        if specific.updated_tool_output is not None:
+            self.fields, self.output_replaced = self.fields | {"tool_response": specific.updated_tool_output}, True
+        self.context += filter(None, [specific.additional_context])
+        self.messages += filter(None, [answer.system_message])
+        if not answer.proceed and self.stop is None:
+            self.stop = answer.stop_reason or f"The hook {name} stopped the run."
+
+    def opine(self, permission: str, reason: str | None, name: str) -> None:
+        if self.permission is None or _STRENGTH.index(permission) > _STRENGTH.index(self.permission):
+            self.permission, self.reason, self.by = permission, reason or "", name
+        elif permission == self.permission and reason:
+            self.reason = f"{self.reason}\n{reason}".strip()
+
+
+class Hooks:
+    def __init__(self, seat: Seat) -> None:
+        self._seat = seat
+
+    def matching(self, event: HookEvent, subject: str | None = None) -> list[Hook]:
+        """`subject` is what matchers are tried on. An event without one ignores them."""
+        hooks = (hook for hook in self._seat.run.hooks if hook.event == event)
+        return [hook for hook in hooks if subject is None or hook_matcher(hook.matcher)(subject)]
+
+    async def fire(self, event: HookEvent, scope: str, fields: Json, subject: str | None = None) -> Verdict:
+        """`scope` tells this firing from the event's others in the turn."""
+        verdict = Verdict(fields)
+        hooks = self.matching(event, subject)
+        for hook in hooks:
+            name = hook.handler.id or hook.address
+            try:
+                verdict.join(await self._ask(hook, f"{event}:{scope}:{hook.address}", verdict.fields), name)
+            except HookError as error:
+                message = f"The {event} hook {name} failed: {error}"
+                verdict.messages.append(message)
+                if event in _GUARDS:
+                    verdict.opine("deny", message, name)
+        if hooks and not self._seat.did(step := f"{event}:{scope}"):
+            self._seat.mark(step)
+            self._pass_on(event, verdict)
+        return verdict
+
+    def _pass_on(self, event: HookEvent, verdict: Verdict) -> None:
+        seat = self._seat
+        if not (event == "UserPromptSubmit" and verdict.blocked):
+            for text in verdict.context:
+                seat.remind(f"Context from a {event} hook:\n{text}")
+        for message in verdict.messages:
+            seat.tell_viewers("hook_message", hook_event=event, message=message)
+        if verdict.stop is not None:
+            seat.halt(Ending(text=verdict.stop, stop_reason="hook_stopped"))
+
+    async def _ask(self, hook: Hook, step: str, fields: Json) -> HookAnswer:
+        seat, run = self._seat, self._seat.run
+        about: Json = {"session_id": run.job.session_id, "transcript_path": "", "cwd": run.cwd}
+        if seat.parent:
+            about |= {"agent_id": seat.id, "agent_type": seat.kind}
+        hook_input = about | {"permission_mode": seat.mode, "hook_event_name": hook.event} | fields
+        if isinstance(hook.handler, CommandHandler):
+            answer = await self._run_command(hook, hook.handler, step, hook_input)
+        else:
+            request = {"hook_id": hook.handler.id or hook.address, "input": hook_input}
+            call = AskCaller(f"{seat.id}:{seat.position.turn}:{step}", hook.address, "hook", request)
+            answer = answer_of(await seat.host.ask_caller(call, client=hook.handler.type == "client"))
+        try:
+            return HookAnswer.model_validate(answer)
+        except ValidationError as error:
+            faults = (f"{'.'.join(map(str, fault['loc']))}: {fault['msg']}" for fault in error.errors())
+            raise HookError(f"its output is not valid ({'; '.join(faults)}).") from None
+
+    async def _run_command(self, hook: Hook, handler: CommandHandler, step: str, hook_input: Json) -> Any:
+        seat, run = self._seat, self._seat.run
+        if not seat.did(step):
+            # A command may have effects, so it is marked as begun before it runs.
+            seat.mark(step)
+            await seat.host.commit()
+            stdin, timeout_s = msgspec.json.encode(hook_input), handler.timeout_s or COMMAND_TIMEOUT_S
+            with seat.host.working():
+                done = await run.processes.run(
+                    handler.command, cwd=run.cwd, env=run.env, stdin=stdin, timeout_s=timeout_s
+                )
+            seat.mark(step, [done.code, done.stdout.strip(), done.stderr.strip()])
+        return _command_answer(hook.event, seat.position.steps[step])
+
+
+def answer_of(closed: Closed) -> Json:
+    if closed.answer is None:
+        raise HookError(f"{closed.answered_by}." if closed.reason == "failed" else "no answer came in time.")
+    return closed.answer
+
+
+def _command_answer(event: HookEvent, outcome: list[Any] | None) -> Any:
+    if outcome is None:
+        raise HookError("a crash interrupted it, and it is not run twice.")
+    code, stdout, stderr = outcome
+    if code == _BLOCKING_EXIT:
+        return {"decision": "block", "reason": stderr}
+    if code != 0:
+        raise HookError("it ran out of time." if code is None else f"it exited with code {code}. {stderr}")
+    if not stdout.startswith("{"):
+        return {"hookSpecificOutput": {"additionalContext": stdout}} if event in _PRINTING_CONTEXT else {}
+    try:
+        return msgspec.json.decode(stdout)
+    except msgspec.DecodeError as error:
+        raise HookError(f"its output is not JSON ({error}).") from None
