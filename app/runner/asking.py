@@ -1,0 +1,160 @@
+"""A run's model requests: reserved, retried in plain sight, and handed to the fallback model when overloaded."""
+
+import asyncio
+from collections.abc import Callable
+from dataclasses import replace
+from itertools import count
+
+from msgspec.json import encode
+
+from app.gateway import Completion, Gateway, Model, ModelError, Request, retry_delay_s
+from app.protocol.base import Json, text_block, text_of
+from app.protocol.frames import AskAside, AskModel, Failure, FailureError, Summarize
+from app.protocol.log import MAIN, Notice, Reply, ThinkingDropped
+from app.protocol.options import Options
+from app.protocol.tokens import estimate
+from app.runner.budget import Budget
+from app.runner.history import abridged
+from app.runner.journal import Journal
+from app.store.feed import Deltas
+
+REPLY_TOKENS = 32_000
+SUMMARY_TOKENS = 16_000
+ASIDE_TOKENS = 4_000
+TOOL_USE_OVERHEAD_TOKENS = 600
+SEARCHES_PER_CALL = 5
+TOKENS_PER_SEARCH = 20_000
+OVERLOADS_BEFORE_FALLBACK = 3
+ABRIDGEMENTS = 5
+
+OnEvents = Callable[[list[Json]], None]
+
+
+class Asking:
+    def __init__(
+        self,
+        gateway: Gateway,
+        journal: Journal,
+        budget: Budget,
+        options: Options,
+        retries: int,
+        relay: Callable[[Deltas], None],
+        run_id: str,
+    ) -> None:
+        self._gateway, self._journal, self._budget, self._options = gateway, journal, budget, options
+        self._retries, self._relay, self._run_id = retries, relay, run_id
+        self.model = gateway.model(options.model)
+
+    async def reply(self, call: AskModel) -> Reply:
+        history, turn = self._journal.histories[call.agent], self._journal.turns.get(call.agent, 0) + 1
+
+        def relay(events: list[Json]) -> None:
+            self._relay(Deltas(self._run_id, call.agent, turn, events))
+
+        async def ask() -> tuple[Completion, Model]:
+            request = self._request(call.agent, call.model, history.messages(), REPLY_TOKENS)
+            request = replace(request, effort=call.effort or request.effort)
+            on_events = relay if self._options.include_partial_messages else None
+            purpose = "turn" if call.agent == MAIN else "subagent"
+            return await self._complete(request, purpose, history.prompt_tokens, on_events)
+
+        try:
+            completion, model = await ask()
+        except FailureError as error:
+            if error.failure.code != "model_thinking_mismatch":
+                raise
+            self._journal.add(ThinkingDropped(call.agent))
+            completion, model = await ask()
+        reply = Reply(call.agent, turn, completion.message, model.context_window, completion.cut_call)
+        self._journal.add(reply)
+        self._budget.check()
+        return reply
+
+    async def summary(self, call: Summarize) -> str:
+        history = self._journal.histories[call.agent]
+        whole, tokens = history.messages(), history.prompt_tokens + estimate(call.instruction)
+        for level in count():
+            messages = _followed_by(abridged(whole, level) if level else whole, call.instruction)
+            request = self._request(call.agent, call.model, messages, SUMMARY_TOKENS)
+            try:
+                completion, _ = await self._complete(request, "compaction", min(tokens, request.model.context_window))
+                return text_of(completion.message["content"])
+            except FailureError as error:
+                if error.failure.code not in ("context_overflow", "model_thinking_mismatch") or level == ABRIDGEMENTS:
+                    raise
+        raise AssertionError
+
+    async def aside(self, call: AskAside) -> list[Json]:
+        model = self._gateway.small_model(self.model)
+        request = Request(model, call.system, b"[]", _followed_by([], call.prompt), ASIDE_TOKENS, cache=False)
+        tokens = estimate([call.system, call.prompt])
+        if call.purpose == "web_search":
+            domains = {"allowed_domains": call.allowed_domains, "blocked_domains": call.blocked_domains}
+            search = {name: value for name, value in domains.items() if value}
+            request = replace(request, web_search=search | {"max_uses": SEARCHES_PER_CALL})
+            tokens += SEARCHES_PER_CALL * TOKENS_PER_SEARCH
+        completion, _ = await self._complete(request, call.purpose, tokens)
+        content: list[Json] = completion.message["content"]
+        return content
+
+    def _request(self, agent: str, name: str | None, messages: list[bytes], max_tokens: int) -> Request:
+        history, options = self._journal.histories[agent], self._options
+        system = history.context.system if history.context else ""
+        model = self._gateway.model(name) if name else self.model
+        if options.thinking and options.thinking.budget_tokens:
+            max_tokens += options.thinking.budget_tokens
+        return Request(
+            model, system, history.tools, messages, max_tokens, options.thinking, options.effort, options.betas
+        )
+
+    async def _complete(
+        self, request: Request, purpose: str, prompt_tokens: int, on_events: OnEvents | None = None
+    ) -> tuple[Completion, Model]:
+        overloads = 0
+        for attempt in count(1):
+            try:
+                return await self._attempt(request, purpose, prompt_tokens, on_events), request.model
+            except ModelError as error:
+                overloads += error.kind == "overloaded"
+                fallback = self._options.fallback_model if purpose in ("turn", "subagent", "compaction") else None
+                falling_back = fallback and error.kind == "overloaded" and overloads == OVERLOADS_BEFORE_FALLBACK
+                if not falling_back and (not error.retryable or attempt > self._retries):
+                    raise FailureError(_failure(error)) from error
+                delay_s = 0 if falling_back else retry_delay_s(attempt, error)
+                fields = {"attempt": attempt, "max_retries": self._retries, "retry_delay_ms": round(delay_s * 1000)}
+                if falling_back:
+                    request = replace(request, model=self._gateway.model(fallback))
+                self._journal.add(Notice("api_retry", fields | {"error_status": error.status, "error": error.kind}))
+                await asyncio.sleep(delay_s)
+        raise AssertionError
+
+    async def _attempt(
+        self, request: Request, purpose: str, prompt_tokens: int, on_events: OnEvents | None
+    ) -> Completion:
+        model, searches = request.model, SEARCHES_PER_CALL if request.web_search else 0
+        reservation = await self._budget.reserve(
+            model,
+            purpose,
+            prompt_tokens + TOOL_USE_OVERHEAD_TOKENS,
+            min(request.max_tokens, model.max_output),
+            searches,
+        )
+        try:
+            completion = await self._gateway.send(replace(request, max_tokens=reservation.max_tokens), on_events)
+        except BaseException as error:
+            if isinstance(error, ModelError) and not error.maybe_billed:
+                self._budget.settle(reservation, None)
+            else:
+                self._budget.doubt(reservation)
+            raise
+        self._budget.settle(reservation, completion.usage)
+        return completion
+
+
+def _followed_by(messages: list[bytes], text: str) -> list[bytes]:
+    return [*messages, encode({"role": "user", "content": [text_block(text)]})]
+
+
+def _failure(error: ModelError) -> Failure:
+    code = "context_overflow" if error.kind == "too_long" or error.status == 413 else f"model_{error.kind}"
+    return Failure(code, str(error), error.retryable, error.status)

@@ -1,0 +1,163 @@
+"""Serves one worker: records what it reports, carries out its calls and tells it the news."""
+
+import asyncio
+from collections.abc import Coroutine
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+from app.protocol.channel import BadFrameError, Channel
+from app.protocol.frames import (
+    Answer,
+    AskCaller,
+    AskModel,
+    Call,
+    Commit,
+    Ending,
+    FailureError,
+    Finish,
+    Report,
+    Tell,
+)
+from app.protocol.log import Cancelled, Changed, Logged, News, Notice, Status
+from app.protocol.options import RunWarning
+from app.runner.clock import Clock
+from app.runner.journal import Journal
+from app.runner.services import Services
+from app.store import runs
+from app.store.database import Row, Transaction
+
+MOST_OPEN_CALLS = 10_000
+MOST_BACKLOG = 1_000
+
+
+@dataclass(frozen=True)
+class Pause:
+    """The run gives up its worker without ending."""
+
+    parked: bool = False
+    crash: str | None = None
+
+
+Stop = Ending | Pause
+
+
+class Link:
+    def __init__(
+        self, run: Row, journal: Journal, services: Services, clock: Clock, stop: asyncio.Future[Stop]
+    ) -> None:
+        self._run, self._journal, self._services, self._clock, self._stop = run, journal, services, clock, stop
+        self._channel: Channel[Report] | None = None
+        self._early_news: list[Logged] = []
+        self._tasks: set[asyncio.Task[Any]] = set()
+        self._open_calls = 0
+        self._blocked = False
+        self._draining = False
+        self.seen = 0
+
+    async def serve(self, channel: Channel[Report]) -> None:
+        """Returns when the worker is gone."""
+        self._channel = channel
+        for logged in self._early_news:
+            channel.send(Tell(logged))
+        while (report := await channel.receive()) and not self._stop.done():
+            self._take(report)
+            if self._journal.backlog > MOST_BACKLOG:
+                await self._journal.commit()
+
+    def hear(self, logged: Logged) -> None:
+        if logged.run_id != self._run.id or not isinstance(news := logged.entry, News):
+            return
+        if isinstance(news, Cancelled):
+            self.stop(Pause())
+        elif isinstance(news, Changed) and news.model:
+            self._services.switch_model(news.model)
+        if self._channel:
+            self._channel.send(Tell(logged))
+        else:
+            self._early_news.append(logged)
+
+    def drain(self) -> None:
+        """Hands the run on at the next moment at which nothing is lost by it."""
+        self._draining = True
+        if self._blocked:
+            self.stop(Pause(parked=True))
+
+    def stop(self, why: Stop) -> None:
+        if not self._stop.done():
+            self._stop.set_result(why)
+
+    def fail(self, error: BaseException) -> None:
+        if not self._stop.done():
+            self._stop.set_exception(error)
+
+    def start(self, work: Coroutine[Any, Any, Any]) -> None:
+        """Runs `work` until the link closes. A failure of it stops the attempt."""
+        self._tasks.add(task := asyncio.create_task(work))
+        task.add_done_callback(self._finished)
+
+    async def close(self) -> None:
+        if self._channel:
+            self._channel.close()
+        if tasks := list(self._tasks):
+            for task in tasks:
+                task.cancel()
+            await asyncio.wait(tasks)
+
+    def _finished(self, task: asyncio.Task[Any]) -> None:
+        self._tasks.discard(task)
+        if not task.cancelled() and (error := task.exception()):
+            self.fail(error)
+
+    def _take(self, report: Report) -> None:
+        self._journal.add(*self._services.screened(report.entries))
+        if warnings := [
+            entry.fields for entry in report.entries if isinstance(entry, Notice) and entry.subtype == "warning"
+        ]:
+            self._journal.do(partial(self._add_warnings, [RunWarning(**fields) for fields in warnings]))
+        for number, call in report.calls:
+            self._dispatch(number, call)
+        if report.blocked != self._blocked or (report.blocked and report.seen != self.seen):
+            self._journal.do(partial(self._set_status, report.blocked, report.seen))
+        self._blocked, self.seen = report.blocked, report.seen
+        self._clock.set(waiting=report.blocked, may_park=not report.holding)
+        if report.blocked:
+            self._journal.flush()
+            if self._draining:
+                self.stop(Pause(parked=True))
+
+    def _dispatch(self, number: int, call: Call) -> None:
+        if len(self._tasks) > MOST_OPEN_CALLS:
+            raise BadFrameError("too many calls are open")
+        match call:
+            case Finish():
+                self.stop(self._services.screened_ending(call.ending))
+            case AskCaller():
+                if posting := self._services.callbacks.ask(call):
+                    self.start(posting)
+            case AskModel() if self._draining and not self._open_calls:
+                self.stop(Pause())
+            case _:
+                self._open_calls += 1
+                self.start(self._answer(number, call))
+
+    async def _answer(self, number: int, call: Call) -> None:
+        try:
+            answer = Answer(number, await self._services.carry_out(call))
+        except FailureError as error:
+            if isinstance(call, Commit):
+                raise
+            answer = Answer(number, failure=error.failure)
+        self._open_calls -= 1
+        if self._channel:
+            self._channel.send(answer)
+
+    def _set_status(self, blocked: bool, seen: int, transaction: Transaction) -> None:
+        run = runs.get(transaction, self._run.id)
+        status: Status = "waiting" if blocked and run.news_seq <= seen else "running"
+        if status != run.status:
+            runs.move(transaction, run, status)
+
+    def _add_warnings(self, warnings: list[RunWarning], transaction: Transaction) -> None:
+        known = runs.get(transaction, self._run.id).warnings
+        runs.update(transaction, self._run.id, warnings=known + [warning.model_dump() for warning in warnings])

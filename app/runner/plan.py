@@ -1,0 +1,52 @@
+"""What a run was accepted to do. It is stored with the run, so no later change of a default or a profile moves it."""
+
+from typing import Any
+
+from app.protocol.base import Json, Shape
+from app.protocol.options import Options
+from app.protocol.runs import GitSource, Webhook
+
+
+class Plan(Shape):
+    options: Options
+    timeout_s: float
+    read_only: bool = False
+    git: GitSource | None = None
+    webhook: Webhook | None = None
+    traceparent: str | None = None
+
+
+def to_json(shape: Shape) -> Json:
+    """Only what was set, so that it reads back the same."""
+    return shape.model_dump(mode="json", by_alias=True, exclude_unset=True)
+
+
+def without_credentials(options: Json) -> Json:
+    """Options as callers may see them again: a header's or a variable's value may be a secret."""
+    return _blanked(options, {"headers": _masked, "env": _masked})
+
+
+def without_addresses(options: Json) -> Json:
+    """Options as a worker gets them. It names handlers and remote servers, and the supervisor knows where they are."""
+    return _blanked(options, {"headers": lambda _: {}, "url": lambda _: ""})
+
+
+def _masked(values: Json) -> Json:
+    return {name: "***" if isinstance(value, str) else value for name, value in values.items()}
+
+
+def _blanked(options: Json, changes: dict[str, Any]) -> Json:
+    def part(fields: Json) -> Json:
+        changed = {name: change(fields[name]) for name, change in changes.items() if name in fields}
+        for name in ("can_use_tool", "handler", "settings"):
+            if fields.get(name):
+                changed[name] = part(fields[name])
+        if fields.get("mcp_servers"):
+            changed["mcp_servers"] = {name: part(server) for name, server in fields["mcp_servers"].items()}
+        if isinstance(hooks := fields.get("hooks"), dict):
+            changed["hooks"] = {event: [part(matcher) for matcher in matchers] for event, matchers in hooks.items()}
+        elif hooks:
+            changed["hooks"] = [part(handler) for handler in hooks]
+        return fields | changed
+
+    return part(options)

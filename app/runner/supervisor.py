@@ -1,0 +1,179 @@
+"""One attempt at a run, from its slot to its end, its parking or its next attempt.
+
+A first start, a follow-up, a wake-up and a recovery are all the same here: fold the log, then start a worker on it.
+"""
+
+import asyncio
+from dataclasses import dataclass
+from functools import partial
+
+import msgspec
+import sqlalchemy as sa
+import structlog
+
+from app.protocol.cell import Cell, Quota
+from app.protocol.channel import BadFrameError, Channel
+from app.protocol.frames import Ending, Failure, FailureError, Report, Tell
+from app.protocol.log import Checkpointed, Logged, Notice
+from app.runner.clock import Clock
+from app.runner.files import RunFiles
+from app.runner.journal import Journal
+from app.runner.link import Link, Pause, Stop
+from app.runner.node import Node
+from app.runner.plan import Plan
+from app.runner.recap import fatal_crash, recap
+from app.runner.services import Services
+from app.runner.workers import Worker
+from app.store import admission, endings, ledger, log, runs, sessions
+from app.store.database import Row, Transaction
+from app.store.tables import tenants
+from app.store.workspaces import WorkspaceError
+
+CHECKPOINT_DELAY_S = 0.05
+
+_REPORTS = msgspec.json.Decoder(Report)
+_TENANT = sa.select(tenants).where(tenants.c.id == sa.bindparam("tenant"))
+_logger = structlog.get_logger()
+
+
+@dataclass
+class Past:
+    """What an attempt starts from."""
+
+    session: Row
+    tenant: Row
+    entries: list[Logged]
+    uploads: list[dict[str, bytes]]
+    spent: ledger.Totals
+
+    @classmethod
+    def read(cls, transaction: Transaction, run: Row) -> "Past":
+        return cls(
+            sessions.get(transaction, run.session_id, run.tenant),
+            transaction.execute(_TENANT, {"tenant": run.tenant}).one(),
+            log.whole(transaction, run.session_id),
+            list(sessions.due_uploads(transaction, run.session_id, run.first_seq)),
+            ledger.of_run(transaction, run) if run.attempt > 1 else ledger.Totals(),
+        )
+
+
+class Supervisor:
+    def __init__(self, node: Node, run: Row, past: Past) -> None:
+        self._node, self._run, self._past = node, run, past
+        self._plan = plan = Plan.model_validate(run.plan)
+        self._stop: asyncio.Future[Stop] = asyncio.get_running_loop().create_future()
+        self._worker: Worker | None = None
+        self._journal = Journal(node.database, run, lambda error: self._link.fail(error))
+        self._files = RunFiles(node, run, self._journal)
+        self._services = Services(node, run, past.tenant, plan.options, self._journal, self._files, past.spent)
+        timed_out = Ending(Failure("timeout", f"The run used up its {plan.timeout_s:g} s. Resume it to go on."))
+        self._clock = Clock(
+            plan.timeout_s - run.active_s,
+            node.settings.park_after_s,
+            time_out=lambda: self._link.stop(timed_out),
+            park=lambda: self._link.stop(Pause(parked=True)),
+        )
+        self._link: Link = Link(run, self._journal, self._services, self._clock, self._stop)
+
+    def drain(self) -> None:
+        self._link.drain()
+
+    def hand_on(self) -> None:
+        self._link.stop(Pause())
+
+    async def attend(self) -> None:
+        """Raises where the outcome could not be stored. The run is then still assigned, and is taken up again."""
+        try:
+            self._link.start(self._follow(self._past.entries[-1].seq))
+            self._link.start(self._work())
+            stop = await self._until_stopped()
+        finally:
+            self._clock.halt()
+            await self._link.close()
+            if self._worker:
+                await self._worker.stop()
+                self._worker.connection.close()
+            await self._services.close()
+        try:
+            manifest = await self._files.final_checkpoint()
+        except (WorkspaceError, OSError) as error:
+            manifest, stop = None, _workspace_failure(error)
+        await self._journal.result_of(partial(self._settle, stop, manifest), first=admission.lock)
+
+    async def _until_stopped(self) -> Stop:
+        try:
+            return await self._stop
+        except FailureError as error:
+            return Ending(error.failure)
+        except (WorkspaceError, OSError) as error:
+            return _workspace_failure(error)
+        except BadFrameError as error:
+            return Pause(crash=f"the worker broke the protocol: {error}")
+
+    async def _follow(self, after: int) -> None:
+        with self._node.feeds.follow(self._run.session_id, after) as feed:
+            while items := await feed.next():
+                for item in items:
+                    if isinstance(item, Logged):
+                        self._link.hear(item)
+
+    async def _work(self) -> None:
+        node, run, plan, past = self._node, self._run, self._plan, self._past
+        if run.cancelled:
+            return self._link.stop(Pause())
+        entries = log.standing(past.entries)
+        if reason := fatal_crash(entries, run.id):
+            raise FailureError(Failure("crashed", f"The run kept crashing and was given up. The last time, {reason}"))
+        folder = await self._files.prepare(past.session, plan.git, past.uploads)
+        hosts = plan.options.network.allow if plan.options.network else []
+        quota = Quota(node.settings.run_memory_mb, node.settings.run_processes, node.settings.run_disk_mb)
+        cell = Cell(str(folder), read_only=plan.read_only, egress=bool(hosts), quota=quota)
+        self._worker = worker = await node.workers.spawn(cell)
+        channel = await Channel.open(worker.connection, _REPORTS)
+        position = recap(entries, run.id)
+        channel.send(await self._services.job(len(position)), *map(Tell, position))
+        self._journal.replay(entries)
+        # From here on the history lives in the journal alone, as bytes.
+        del entries, position
+        past.entries, past.uploads = [], []
+        if hosts:
+            self._link.start(self._serve_egress(worker, hosts))
+        self._link.start(self._checkpoint_soon())
+        await self._link.serve(channel)
+        how = await worker.stop()
+        return self._link.stop(Ending(worker.breach) if worker.breach else Pause(crash=f"its worker was {how}"))
+
+    async def _checkpoint_soon(self) -> None:
+        await asyncio.sleep(CHECKPOINT_DELAY_S)
+        self._files.begin_checkpoint()
+
+    async def _serve_egress(self, worker: Worker, hosts: list[str]) -> None:
+        while True:
+            connection = await worker.accept_egress()
+            self._link.start(self._node.outbound.proxy(connection, hosts, self._files.audit_egress))
+
+    def _settle(self, stop: Stop, manifest: str | None, transaction: Transaction) -> None:
+        run = runs.get(transaction, self._run.id)
+        runs.update(transaction, run.id, active_s=run.active_s + self._clock.active_s)
+        # News that the worker never saw, such as a last message, sends a run that thought itself done back to work.
+        informed = run.news_seq <= self._link.seen
+        if run.cancelled or (isinstance(stop, Ending) and (informed or stop.failure)):
+            return endings.end(transaction, run, stop if isinstance(stop, Ending) else endings.CANCELLED, manifest)
+        if manifest:
+            log.append(transaction, run.session_id, run.id, [Checkpointed(manifest)])
+            sessions.update(transaction, run.session_id, manifest=manifest)
+            runs.update(transaction, run.id, end_manifest=manifest)
+        pause = stop if isinstance(stop, Pause) else Pause()
+        if pause.crash:
+            _logger.warning("worker crashed", run_id=run.id, reason=pause.crash)
+        why = [Notice("recovered", {"reason": pause.crash})] if pause.crash else []
+        admission.release(transaction, run, *why, parked=pause.parked and informed and run.status == "waiting")
+        return admission.admit(transaction)
+
+
+def _workspace_failure(error: WorkspaceError | OSError) -> Ending:
+    if isinstance(error, WorkspaceError):
+        return Ending(
+            Failure(error.code, f"The workspace could not be used: {error}.", error.code == "blobs_unavailable")
+        )
+    return Ending(Failure("storage_failed", f"The workspace could not be stored: {error.strerror or error}.", True))
