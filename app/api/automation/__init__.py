@@ -1,0 +1,5 @@
+"""Schedules, webhooks and metrics."""
+
+from fastapi import APIRouter
+
+ROUTERS: list[APIRouter] = []

@@ -1,0 +1,5 @@
+"""Serves the operators' web pages."""
+
+from fastapi import APIRouter
+
+ROUTERS: list[APIRouter] = []

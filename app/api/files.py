@@ -1,0 +1,107 @@
+"""A session's files: one at a time or as an archive, and the tool output that was too large for the model."""
+
+import asyncio
+from collections.abc import AsyncIterator, Iterator
+from datetime import datetime
+from pathlib import PurePosixPath
+from typing import BinaryIO, Literal
+from urllib.parse import quote, unquote
+
+from fastapi import Response
+from fastapi.responses import StreamingResponse
+from pydantic import BaseModel
+
+from app.api import streams
+from app.api.pages import Cursor, Limit, Page
+from app.api.routing import Call, router
+from app.protocol.base import Json, clean
+from app.protocol.chores import CHUNK_BYTES, ArchiveFormat
+from app.runner import chores, files
+from app.store.workspaces import Place
+
+routes = router("files")
+
+_BYTES: Json = {"content": {"application/octet-stream": {"schema": {"type": "string", "format": "binary"}}}}
+_UPLOAD = {"requestBody": _BYTES}
+
+
+class File(BaseModel):
+    path: str
+    kind: str
+    size: int
+    mode: int
+    modified: datetime
+
+
+@routes.get("/sessions/{session_id}/files")
+async def list_files(call: Call, session_id: str, cursor: Cursor = None, limit: Limit = 1000) -> Page[File]:
+    return await _listing(call, session_id, "workspace", cursor, limit)
+
+
+@routes.get("/sessions/{session_id}/files/{path:path}", response_class=Response, responses={200: _BYTES})
+async def get_file(call: Call, session_id: str, path: str) -> Response:
+    return await _download(call, session_id, "workspace", path)
+
+
+@routes.put("/sessions/{session_id}/files/{path:path}", status_code=204, openapi_extra=_UPLOAD)
+async def put_file(call: Call, session_id: str, path: str) -> None:
+    async with files.editing(call.node, call.tenant, session_id):
+        await call.node.workspaces.put(session_id, path, call.stream())
+
+
+@routes.delete("/sessions/{session_id}/files/{path:path}", status_code=204)
+async def delete_file(call: Call, session_id: str, path: str) -> None:
+    """Deletes a file, or a folder with all that is in it."""
+    async with files.editing(call.node, call.tenant, session_id):
+        await asyncio.to_thread(call.node.workspaces.delete, session_id, path)
+
+
+@routes.get("/sessions/{session_id}/archive", response_class=Response, responses={200: _BYTES})
+async def get_archive(call: Call, session_id: str, format: Literal["tar", "zip"] | None = None) -> Response:
+    """A tar, unless `format` or `Accept: application/zip` asks for a zip."""
+    chosen: ArchiveFormat = format or ("zip" if call.accepts("application/zip") else "tar")
+    folder = await files.readable(call.node, call.tenant, session_id)
+    return _attachment(await streams.begun(chores.pack(call.node.workers, folder, chosen)), f"{session_id}.{chosen}")
+
+
+@routes.put("/sessions/{session_id}/archive", status_code=204, openapi_extra=_UPLOAD)
+async def put_archive(call: Call, session_id: str) -> None:
+    """Lays a tar (plain, gzip, bzip2 or xz) or a zip over the workspace: whole, or not at all."""
+    async with files.editing(call.node, call.tenant, session_id) as folder:
+        await chores.unpack(call.node.workers, folder, call.stream())
+
+
+@routes.get("/sessions/{session_id}/outputs")
+async def list_outputs(call: Call, session_id: str, cursor: Cursor = None, limit: Limit = 1000) -> Page[File]:
+    return await _listing(call, session_id, "outputs", cursor, limit)
+
+
+@routes.get("/sessions/{session_id}/outputs/{path:path}", response_class=Response, responses={200: _BYTES})
+async def get_output(call: Call, session_id: str, path: str) -> Response:
+    return await _download(call, session_id, "outputs", path)
+
+
+async def _listing(call: Call, session_id: str, place: Place, cursor: str | None, limit: int) -> Page[File]:
+    await files.readable(call.node, call.tenant, session_id)
+    after = cursor and unquote(cursor, errors="surrogateescape")
+    found = await asyncio.to_thread(call.node.workspaces.list, session_id, after=after, limit=limit + 1, place=place)
+    data = [
+        File.model_validate(clean({name: getattr(info, name) for name in File.model_fields})) for info in found[:limit]
+    ]
+    return Page(data=data, next=quote(found[limit - 1].path, errors="surrogateescape") if found[limit:] else None)
+
+
+async def _download(call: Call, session_id: str, place: Place, path: str) -> Response:
+    def chunks(file: BinaryIO) -> Iterator[bytes]:
+        with file:
+            yield from iter(lambda: file.read(CHUNK_BYTES), b"")
+
+    await files.readable(call.node, call.tenant, session_id)
+    return _attachment(chunks(call.node.workspaces.open(session_id, path, place)), PurePosixPath(path).name)
+
+
+def _attachment(content: Iterator[bytes] | AsyncIterator[bytes], name: str) -> Response:
+    """An agent wrote these bytes, so no browser may take them for a page of ours."""
+    headers = {"content-disposition": f"attachment; filename*=UTF-8''{quote(name, safe='')}"}
+    headers |= {"x-content-type-options": "nosniff", "content-security-policy": "sandbox"}
+    return StreamingResponse(content, headers=headers, media_type="application/octet-stream")

@@ -1,0 +1,5 @@
+"""Frontend dialects: thin translations of the one log."""
+
+from fastapi import APIRouter
+
+ROUTERS: list[APIRouter] = []

@@ -1,0 +1,57 @@
+"""Serves a node over HTTP until it is told to stop."""
+
+import gc
+import signal
+import socket
+
+import structlog
+import uvicorn
+from sse_starlette.sse import AppStatus
+
+from app.api.application import Application
+from app.runner import automation
+from app.runner.dispatch import Dispatcher
+from app.runner.node import Node
+from app.runner.startup import open_node
+from app.settings import Settings
+
+
+class Server(uvicorn.Server):
+    def __init__(self, node: Node, dispatcher: Dispatcher) -> None:
+        config = uvicorn.Config(
+            Application(node, dispatcher),
+            access_log=False,  # It would show a browser's `?token=`.
+            log_config=None,
+            server_header=False,
+            lifespan="off",
+            ws="none",
+            timeout_graceful_shutdown=1,
+            timeout_keep_alive=75,
+        )
+        super().__init__(config)
+        self._node, self._dispatcher = node, dispatcher
+
+    async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
+        """Runs are drained first, with the API still up, so that viewers see how far they got."""
+        try:
+            await self._dispatcher.stop()
+        finally:
+            self._node.feeds.close()
+            await super().shutdown(sockets)
+
+
+async def serve(settings: Settings, host: str, port: int, role: str) -> None:
+    family = socket.AF_INET6 if ":" in host else socket.AF_INET
+    with socket.create_server((host, port), family=family, backlog=4096) as listener:
+        async with open_node(settings) as node, automation.running(node, role):
+            dispatcher = Dispatcher(node, role)
+            server = Server(node, dispatcher)
+            AppStatus.enable_automatic_graceful_drain = False
+            await dispatcher.start()
+            structlog.get_logger().info("serving", url=f"http://{host}:{listener.getsockname()[1]}", role=role)
+            # What start-up built lives for good, so the collector need never walk it again.
+            gc.freeze()
+            # uvicorn raises the signal again once it has stopped, which must not cut the node's own shutdown short.
+            for number in (signal.SIGINT, signal.SIGTERM):
+                signal.signal(number, lambda *_: None)
+            await server.serve([listener])
