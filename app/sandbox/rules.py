@@ -43,7 +43,7 @@ SHARED_HOST = [
     Rule("sendto sendmmsg", fail(EACCES), (Arg(3, _MSG_FASTOPEN, mask=_MSG_FASTOPEN),)),
     Rule("sendmsg", fail(EACCES), (Arg(2, _MSG_FASTOPEN, mask=_MSG_FASTOPEN),)),
     Rule("shmget shmat shmctl semget semop semtimedop semctl msgget msgsnd msgrcv msgctl", fail(EPERM)),
-    Rule("mq_open mq_unlink", fail(EPERM)),
+    Rule("mq_open mq_unlink inotify_add_watch", fail(EPERM)),
 ]
 
 # Landlock does not guard what an owner may change about a file.
@@ -67,7 +67,7 @@ SHARED_UID = [
     Rule("setpriority", ALLOW, (Arg(0, 0), Arg(1, 0))),
     Rule("ioprio_set", ALLOW, (Arg(0, 1), Arg(1, 0))),
     Rule("prlimit64 sched_setaffinity sched_setattr sched_setparam sched_setscheduler", fail(EPERM)),
-    Rule("setpriority ioprio_set inotify_add_watch", fail(EPERM)),
+    Rule("setpriority ioprio_set", fail(EPERM)),
 ]
 
 # Before its version 3, Landlock lets a file be truncated without being opened for writing.

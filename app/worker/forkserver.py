@@ -4,7 +4,7 @@ Every worker inherits this process's memory, so it never sees a key, a cell or a
 """
 
 import gc
-import importlib.util
+import importlib
 import os
 import select
 import signal
@@ -135,8 +135,6 @@ def _close_all_but(*kept: int | None) -> None:
 
 def _load_entries() -> None:
     for name in get_args(get_type_hints(Cell)["entry"]):
-        if not importlib.util.find_spec(f"app.worker.{name}"):
-            continue
         module = importlib.import_module(f"app.worker.{name}")
         if hasattr(module, "warm_up"):
             module.warm_up()

@@ -35,6 +35,7 @@ def work(tier: Tier, connection_fd: int, keeper: socket.socket | None) -> int:
     if keeper:
         keeper.close()
     os.chdir(places.workspace)
+    os.environ.update(places.env)  # so that libraries in the worker find the home and temporary folders
     socket.send_fds(connection, [CONFINED.pack(root_pid)], [egress.fileno()] if egress else [])
     if egress:
         egress.close()

@@ -10,6 +10,8 @@ from app.sandbox import kernel
 from app.sandbox.seccomp import ALLOW, Arg, Filter, Rule, fail
 
 NOBODY = 65534
+PR_CAPBSET_DROP = 24
+CONTAINER_CAPABILITIES = {0, 1, 3, 4, 5, 6, 7, 8, 10, 13, 18, 27, 29, 31}  # what Docker leaves to root
 NEW_MOUNTS, BIND, RECURSIVE, PRIVATE = 0x20000, 0x1000, 0x4000, 0x40000
 
 
@@ -43,6 +45,9 @@ if __name__ == "__main__":
         open_the_way_to([Path(sys.base_prefix), Path(sys.prefix), Path.cwd()])
         if user == "ordinary":
             kernel.become(NOBODY, [])
+        else:
+            for capability in set(range(41)) - CONTAINER_CAPABILITIES:
+                kernel.call("prctl", PR_CAPBSET_DROP, capability)
     if namespaces == "forbidden":
         forbid_namespaces()
     os.execv(sys.executable, [sys.executable, *arguments])

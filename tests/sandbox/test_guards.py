@@ -41,6 +41,7 @@ GUARDS = {
     "chmod through a symbolic link": "os.symlink(other, 'mode'); os.chmod('mode', 0o666)",
     "chmod through a bare descriptor": "os.chmod(f'/proc/self/fd/{os.open(other, os.O_PATH)}', 0o666)",
     "chown another session": "os.chown(other, -1, os.getgid())",
+    "set an attribute on another session": "os.setxattr(other, 'user.probe', b'x')",
     "touch another session": "os.utime(other)",
     "watch another session": "import ctypes; libc('inotify_add_watch', ctypes.CDLL(None).inotify_init(), other.encode(), 2)",  # noqa: E501
     "read the data folder": "open(database).read()",
