@@ -7,7 +7,6 @@ from pydantic import BaseModel, Field
 from app.api.pages import Cursor, Limit, Page, page_of
 from app.api.routing import Call, router
 from app.store import nodes
-from app.store.tables import now
 
 routes = router("operations", read="admin")
 
@@ -27,8 +26,5 @@ class Node(BaseModel):
 @routes.get("/nodes")
 async def list_nodes(call: Call, cursor: Cursor = None, limit: Limit = 1000) -> Page[Node]:
     rows = await call.node.database.read(lambda transaction: nodes.page(transaction, cursor, limit + 1))
-    found = [
-        Node(**row.about, id=row.id, slots=row.slots, active_runs=row.active, alive=row.alive_until > now())
-        for row in rows
-    ]
+    found = [Node(**row.about, id=row.id, slots=row.slots, active_runs=row.active, alive=row.alive) for row in rows]
     return page_of(found, limit, lambda node: node.id)

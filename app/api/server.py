@@ -9,7 +9,7 @@ import uvicorn
 from sse_starlette.sse import AppStatus
 
 from app.api.application import Application
-from app.runner import automation
+from app.runner import automation, relay
 from app.runner.dispatch import Dispatcher
 from app.runner.node import Node
 from app.runner.startup import open_node
@@ -43,7 +43,7 @@ class Server(uvicorn.Server):
 async def serve(settings: Settings, host: str, port: int, role: str) -> None:
     family = socket.AF_INET6 if ":" in host else socket.AF_INET
     with socket.create_server((host, port), family=family, backlog=4096) as listener:
-        async with open_node(settings) as node, automation.running(node, role):
+        async with open_node(settings) as node, relay.running(node), automation.running(node, role):
             dispatcher = Dispatcher(node, role)
             server = Server(node, dispatcher)
             AppStatus.enable_automatic_graceful_drain = False

@@ -56,8 +56,9 @@ class Setup(Struct, frozen=True):
 
 
 ORDER = struct.Struct("=cq")
-"""To the fork server: FORK, sent with a worker's connection and stderr, or STOP; then the worker's number."""
-FORK, STOP = b"f", b"s"
+"""To the fork server: FORK, sent with a worker's connection and stderr, or STOP; then the worker's number.
+Or LEASE, then the monotonic millisecond at which all workers are to be stopped unless another LEASE has come."""
+FORK, STOP, LEASE = b"f", b"s", b"l"
 ENDED = struct.Struct("=qi")
 """From the fork server, once a whole tree is gone: the worker's number and its exit code, or minus its signal."""
 CONFINED = struct.Struct("=i")

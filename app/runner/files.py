@@ -1,25 +1,22 @@
 """Keeps a session's folder on this node in step with its log."""
 
 import asyncio
-import socket
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from functools import partial
 from pathlib import Path
-from urllib.parse import urlsplit
+
+import sqlalchemy as sa
 
 from app.protocol.log import Checkpointed
 from app.protocol.problems import conflict
-from app.protocol.runs import GitSource
-from app.runner import chores
-from app.runner.journal import Journal
 from app.runner.node import Node
-from app.store import audit, log, runs, sessions
+from app.store import log, runs, sessions, tables
 from app.store.branches import NO_RUN
 from app.store.database import Row, Transaction
-from app.store.workspaces import EMPTY
+from app.store.workspaces import EMPTY, WorkspaceError
 
-INLINE_WRITE_BYTES = 64 * 1024
+_AT_HOME = sa.select(tables.sessions.c.tenant).filter_by(id=sa.bindparam("id"), home=sa.bindparam("home"))
 
 
 def require_idle(transaction: Transaction, session_id: str) -> None:
@@ -30,9 +27,8 @@ def require_idle(transaction: Transaction, session_id: str) -> None:
 async def bring_home(node: Node, session: Row) -> Path:
     """Makes this node's disk the truth about the session's files. Hold the folder's lock."""
     folder = node.workspaces.folder(session.id)
-    here = session.home == node.id and (session.manifest is None or folder.exists())
-    node.workers.prepare(folder)
-    if here:
+    if session.home == node.id and (session.manifest is None or folder.exists()):
+        node.workers.prepare(folder)
         return folder
 
     def leave_home(transaction: Transaction) -> str:
@@ -40,9 +36,41 @@ async def bring_home(node: Node, session: Row) -> Path:
         sessions.update(transaction, session.id, home=None)
         return sessions.get(transaction, session.id, session.tenant).manifest or EMPTY
 
-    await node.workspaces.restore(session.tenant, session.id, await node.database.write(leave_home))
+    await _restore(node, session, await node.database.write(leave_home))
     await node.database.write(lambda transaction: sessions.update(transaction, session.id, home=node.id))
     return folder
+
+
+async def give_up(node: Node, session_id: str) -> None:
+    """Removes the session's folder from this node, after a last checkpoint if it is at home. Hold the folder's lock."""
+
+    def leave_home(transaction: Transaction, tenant: str, manifest: str) -> None:
+        if sessions.get(transaction, session_id, tenant, lock=True).home == node.id:
+            sessions.update(transaction, session_id, home=None, manifest=manifest)
+
+    if session := await node.database.read(lambda t: t.execute(_AT_HOME, {"id": session_id, "home": node.id}).first()):
+        manifest = await node.workspaces.checkpoint(session.tenant, session_id)
+        await node.database.write(partial(leave_home, tenant=session.tenant, manifest=manifest))
+    await node.workspaces.remove(session_id)
+
+
+async def _restore(node: Node, session: Row, manifest: str) -> None:
+    folder = node.workspaces.folder(session.id)
+    new = not folder.exists()
+    node.workers.prepare(folder)
+    try:
+        await node.workspaces.restore(session.tenant, session.id, manifest)
+    except WorkspaceError:
+        if new:  # An empty folder must not pass for the session's files.
+            await node.workspaces.remove(session.id)
+        raise
+    folder.touch()
+
+
+async def checkpoint(node: Node, tenant: str, session_id: str) -> str:
+    manifest = await node.workspaces.checkpoint(tenant, session_id)
+    node.workspaces.folder(session_id).touch()
+    return manifest
 
 
 async def readable(node: Node, tenant: str, session_id: str) -> Path:
@@ -56,9 +84,10 @@ async def readable(node: Node, tenant: str, session_id: str) -> Path:
             await asyncio.sleep(0.02)
             continue
         async with lock:
-            node.workers.prepare(folder)
-            if (session := await node.database.read(read)).home != node.id or session.manifest:
-                await node.workspaces.restore(tenant, session_id, session.manifest or EMPTY)
+            if (session := await node.database.read(read)).home == node.id:
+                await bring_home(node, session)
+            else:
+                await _restore(node, session, session.manifest or EMPTY)
         break
     return folder
 
@@ -81,75 +110,5 @@ async def editing(node: Node, tenant: str, session_id: str) -> AsyncIterator[Pat
     await node.database.read(idle)
     async with node.folder_lock(session_id):
         yield await bring_home(node, await node.database.read(idle))
-        manifest = await node.workspaces.checkpoint(tenant, session_id)
+        manifest = await checkpoint(node, tenant, session_id)
         await node.database.write(partial(record, manifest=manifest))
-
-
-class RunFiles:
-    """A run's workspace during one attempt, with a checkpoint before its first change and after its last."""
-
-    def __init__(self, node: Node, run: Row, journal: Journal) -> None:
-        self._node, self._run, self._journal = node, run, journal
-        self._first: asyncio.Task[str] | None = None
-        self._ready = False
-        self._touched = run.start_manifest is not None
-
-    async def prepare(self, session: Row, git: GitSource | None, uploads: list[dict[str, bytes]]) -> Path:
-        node, run = self._node, self._run
-        folder = await bring_home(node, session)
-        if run.start_manifest is None:
-            if git:
-                await self._clone(folder, git)
-            for files in uploads:
-                write = partial(node.workspaces.write_files, run.session_id, files)
-                if len(files) < 8 and sum(map(len, files.values())) < INLINE_WRITE_BYTES:
-                    write()
-                else:
-                    await asyncio.to_thread(write)
-        self._ready = True
-        return folder
-
-    def begin_checkpoint(self) -> None:
-        """It is taken beside the first model request, off the way of the run's start."""
-        if self._first is None and self._run.start_manifest is None:
-            self._first = asyncio.create_task(self._checkpoint_start())
-
-    async def before_change(self) -> None:
-        self.begin_checkpoint()
-        if self._first:
-            await asyncio.shield(self._first)
-        self._touched = True
-
-    async def final_checkpoint(self) -> str | None:
-        """Call it once the worker is gone. None where the folder was never made ready."""
-        if not self._ready:
-            return None
-        self.begin_checkpoint()
-        first = await self._first if self._first else None
-        return await self._checkpoint() if self._touched else first
-
-    async def _checkpoint(self) -> str:
-        return await self._node.workspaces.checkpoint(self._run.tenant, self._run.session_id)
-
-    async def _checkpoint_start(self) -> str:
-        run, manifest = self._run, await self._checkpoint()
-
-        def record(transaction: Transaction) -> None:
-            runs.update(transaction, run.id, start_manifest=manifest)
-            sessions.update(transaction, run.session_id, manifest=manifest)
-            sessions.drop_uploads(transaction, run.session_id, run.first_seq)
-
-        self._journal.add(Checkpointed(manifest))
-        self._journal.do(record)
-        return manifest
-
-    async def _clone(self, folder: Path, git: GitSource) -> None:
-        async def serve(connection: socket.socket) -> None:
-            await self._node.outbound.proxy(connection, [urlsplit(git.url).hostname or ""], self.audit_egress)
-
-        authorization = await self._node.credentials(self._run.tenant).git_authorization(git)
-        await chores.clone(self._node.workers, folder, git.url, git.ref, authorization, serve)
-
-    async def audit_egress(self, host: str, port: int, allowed: bool, reason: str) -> None:
-        self._journal.do(lambda transaction: audit.record_egress(transaction, self._run, host, port, allowed, reason))
-        await self._journal.commit()

@@ -93,7 +93,9 @@ class Journal:
         self._locks, self._entries, self._actions, self._waiters = [], [], [], []
         if entries or actions:
             self._writing = True
-            written = self._database.write(partial(self._write, locks, entries, actions), grouped=not locks)
+            written = self._database.write(
+                partial(self._write, locks, entries, actions), grouped=not locks, patient=True
+            )
             written.add_done_callback(partial(self._written, waiters))
         else:
             _release(waiters, None)

@@ -23,6 +23,7 @@ from app.protocol.log import Cancelled, Changed, Logged, News, Notice, Status
 from app.protocol.options import RunWarning
 from app.runner.clock import Clock
 from app.runner.journal import Journal
+from app.runner.run_files import RunFiles
 from app.runner.services import Services
 from app.store import runs
 from app.store.database import Row, Transaction
@@ -44,9 +45,10 @@ Stop = Ending | Pause
 
 class Link:
     def __init__(
-        self, run: Row, journal: Journal, services: Services, clock: Clock, stop: asyncio.Future[Stop]
+        self, run: Row, journal: Journal, files: RunFiles, services: Services, clock: Clock, stop: asyncio.Future[Stop]
     ) -> None:
         self._run, self._journal, self._services, self._clock, self._stop = run, journal, services, clock, stop
+        self._files = files
         self._channel: Channel[Report] | None = None
         self._early_news: list[Logged] = []
         self._tasks: set[asyncio.Task[Any]] = set()
@@ -61,6 +63,7 @@ class Link:
         for logged in self._early_news:
             channel.send(Tell(logged))
         while (report := await channel.receive()) and not self._stop.done():
+            await self._files.back(report.entries)
             self._take(report)
             if self._journal.backlog > MOST_BACKLOG:
                 await self._journal.commit()

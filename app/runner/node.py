@@ -25,6 +25,8 @@ class Node:
     outbound: Outbound
     workers: Workers
     workspaces: Workspaces
+    peers: set[str] = field(default_factory=set)
+    """The other nodes that are known to be alive."""
     _folder_locks: WeakValueDictionary[str, asyncio.Lock] = field(default_factory=WeakValueDictionary)
 
     @property

@@ -26,7 +26,7 @@ from app.protocol.options import Options, RemoteServer
 from app.runner.asking import Asking
 from app.runner.budget import Budget
 from app.runner.callbacks import Callbacks
-from app.runner.files import RunFiles
+from app.runner.run_files import RunFiles
 from app.runner.journal import Journal
 from app.runner.node import Node
 from app.runner.plan import without_addresses

@@ -11,7 +11,8 @@ from app.runner.identity import Identity, claim_data_dir
 from app.runner.node import Node
 from app.runner.workers import Workers
 from app.settings import Settings
-from app.store.database import Database, database_url
+from app.store.database import Database
+from app.store.engines import database_url
 from app.store.feed import Feeds
 from app.store.migrate import migrate
 from app.store.workspaces import Workspaces
@@ -19,7 +20,7 @@ from app.store.workspaces import Workspaces
 
 def open_database(settings: Settings) -> Database:
     given = settings.database_url and settings.database_url.get_secret_value()
-    return Database(database_url(given or None, settings.data_dir))
+    return Database(database_url(given or None, settings.data_dir), idle_s=max(2, settings.node_timeout_s / 2))
 
 
 @asynccontextmanager

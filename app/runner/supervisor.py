@@ -4,11 +4,9 @@ A first start, a follow-up, a wake-up and a recovery are all the same here: fold
 """
 
 import asyncio
-from dataclasses import dataclass
 from functools import partial
 
 import msgspec
-import sqlalchemy as sa
 import structlog
 
 from app.protocol.cell import Cell, Quota
@@ -16,49 +14,28 @@ from app.protocol.channel import BadFrameError, Channel
 from app.protocol.frames import Ending, Failure, FailureError, Report, Tell
 from app.protocol.log import Checkpointed, Logged, Notice
 from app.runner.clock import Clock
-from app.runner.files import RunFiles
 from app.runner.journal import Journal
 from app.runner.link import Link, Pause, Stop
 from app.runner.node import Node
+from app.runner.past import Past
 from app.runner.plan import Plan
 from app.runner.recap import fatal_crash, recap
+from app.runner.run_files import RunFiles
 from app.runner.services import Services
 from app.runner.workers import Worker
-from app.store import admission, endings, ledger, log, runs, sessions
-from app.store.database import Row, Transaction
-from app.store.tables import tenants
+from app.store import admission, endings, log, runs, sessions
+from app.store.database import Transaction
 from app.store.workspaces import WorkspaceError
 
 CHECKPOINT_DELAY_S = 0.05
 
 _REPORTS = msgspec.json.Decoder(Report)
-_TENANT = sa.select(tenants).where(tenants.c.id == sa.bindparam("tenant"))
 _logger = structlog.get_logger()
 
 
-@dataclass
-class Past:
-    """What an attempt starts from."""
-
-    session: Row
-    tenant: Row
-    entries: list[Logged]
-    uploads: list[dict[str, bytes]]
-    spent: ledger.Totals
-
-    @classmethod
-    def read(cls, transaction: Transaction, run: Row) -> "Past":
-        return cls(
-            sessions.get(transaction, run.session_id, run.tenant),
-            transaction.execute(_TENANT, {"tenant": run.tenant}).one(),
-            log.whole(transaction, run.session_id),
-            list(sessions.due_uploads(transaction, run.session_id, run.first_seq)),
-            ledger.of_run(transaction, run) if run.attempt > 1 else ledger.Totals(),
-        )
-
-
 class Supervisor:
-    def __init__(self, node: Node, run: Row, past: Past) -> None:
+    def __init__(self, node: Node, past: Past) -> None:
+        run = past.run
         self._node, self._run, self._past = node, run, past
         self._plan = plan = Plan.model_validate(run.plan)
         self._stop: asyncio.Future[Stop] = asyncio.get_running_loop().create_future()
@@ -73,7 +50,7 @@ class Supervisor:
             time_out=lambda: self._link.stop(timed_out),
             park=lambda: self._link.stop(Pause(parked=True)),
         )
-        self._link: Link = Link(run, self._journal, self._services, self._clock, self._stop)
+        self._link: Link = Link(run, self._journal, self._files, self._services, self._clock, self._stop)
 
     def drain(self) -> None:
         self._link.drain()
@@ -119,12 +96,15 @@ class Supervisor:
 
     async def _work(self) -> None:
         node, run, plan, past = self._node, self._run, self._plan, self._past
+        entries = log.standing(past.entries)
+        reason = fatal_crash(entries, run.id)
+        # An earlier attempt may have left changes, which the last checkpoint must hold however the run ends.
+        if run.start_manifest or not (run.cancelled or reason):
+            folder = await self._files.prepare(past.session, plan.git, past.uploads)
         if run.cancelled:
             return self._link.stop(Pause())
-        entries = log.standing(past.entries)
-        if reason := fatal_crash(entries, run.id):
+        if reason:
             raise FailureError(Failure("crashed", f"The run kept crashing and was given up. The last time, {reason}"))
-        folder = await self._files.prepare(past.session, plan.git, past.uploads)
         hosts = plan.options.network.allow if plan.options.network else []
         quota = Quota(node.settings.run_memory_mb, node.settings.run_processes, node.settings.run_disk_mb)
         cell = Cell(str(folder), read_only=plan.read_only, egress=bool(hosts), quota=quota)

@@ -2,6 +2,7 @@
 
 import asyncio
 import sys
+import time
 from collections import deque
 from contextlib import suppress
 from pathlib import Path
@@ -9,7 +10,7 @@ from typing import Literal, Self
 
 import msgspec
 
-from app.protocol.cell import Cell, Setup, Tier
+from app.protocol.cell import LEASE, Cell, Setup, Tier
 from app.protocol.frames import Failure, FailureError
 from app.runner import folders, selftest
 from app.runner.forks import ForkServer, Worker
@@ -60,6 +61,7 @@ class Workers:
         self._watchdog = Watchdog(self._sessions)
         self._spares: deque[Worker] = deque()
         self._refill: asyncio.TimerHandle | None = None
+        self._lease_ms: int | None = None
         self._closed = False
 
     @classmethod
@@ -111,6 +113,12 @@ class Workers:
                 return worker
         raise FailureError(Failure("sandbox_failed", f"No worker could be started: it {ending}"))
 
+    def lease(self, seconds: float) -> None:
+        """All workers are stopped after this long, even if we are frozen by then, unless it is called again."""
+        self._lease_ms = round((time.monotonic() + seconds) * 1000)
+        if self._server.alive:
+            self._server.order(LEASE, self._lease_ms)
+
     async def close(self) -> None:
         """End every worker's tree, and the fork server."""
         self._closed = True
@@ -141,6 +149,8 @@ class Workers:
         if not self._server.alive:
             self._drop_spares()
             self._server = ForkServer(self._setup)
+            if self._lease_ms:
+                self._server.order(LEASE, self._lease_ms)
         self._refill = self._refill or asyncio.get_running_loop().call_later(_REFILL_DELAY_S, self._fork_spares)
         return self._spares.popleft() if self._spares else self._server.fork()
 

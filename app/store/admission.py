@@ -11,15 +11,23 @@ import sqlalchemy as sa
 from app.protocol.log import Entry
 from app.store import ledger, runs, sessions, tables
 from app.store.database import Row, Transaction
+from app.store.engines import DatabaseNow
 from app.store.tables import nodes, now, tenants
 
 _runs = tables.runs
 _ready = _runs.c.ready_at.is_not(None)
 
-_WANTING = sa.select(tenants.c.id, tenants.c.limits, tenants.c.served_at).where(
-    tenants.c.id.in_(sa.select(_runs.c.tenant).where(_ready))
-)
-_SLOTS = sa.select(nodes.c.id, nodes.c.slots).where(nodes.c.alive_until > sa.bindparam("now"))
+
+def _tenants_with_ready_runs() -> sa.Select[str]:
+    """Steps through the index from one tenant to the next, so neither long queues nor many tenants slow it."""
+    first = sa.select(sa.func.min(_runs.c.tenant).label("id")).where(_ready)
+    found = first.cte(recursive=True)
+    following = sa.select(first.where(_runs.c.tenant > found.c.id).correlate(found).scalar_subquery())
+    return sa.select(found.union_all(following.where(found.c.id.is_not(None))).c.id)
+
+
+_WANTING = sa.select(*tenants.c["id", "limits", "served_at"]).where(tenants.c.id.in_(_tenants_with_ready_runs()))
+_SLOTS = sa.select(nodes.c.id, nodes.c.slots).where(nodes.c.alive_until > DatabaseNow())
 _TAKEN = (
     sa.select(_runs.c.node, _runs.c.tenant, sa.func.count())
     .where(_runs.c.node.is_not(None))
@@ -39,7 +47,12 @@ _SERVED = tenants.update().where(tenants.c.id == sa.bindparam("tenant"))
 class Admitted:
     node: str
     run_id: str
+    session_id: str
     attempt: int
+
+    @property
+    def lease(self) -> str:
+        return f"{self.run_id}:{self.attempt}"
 
 
 def lock(transaction: Transaction) -> None:
@@ -51,7 +64,7 @@ def admit(transaction: Transaction) -> None:
     wanting = transaction.execute(_WANTING).all()
     if not wanting:
         return
-    free = Counter({node.id: node.slots for node in transaction.execute(_SLOTS, {"now": now()})})
+    free = Counter({node.id: node.slots for node in transaction.execute(_SLOTS)})
     active = Counter[str]()
     for node, tenant, count in transaction.execute(_TAKEN):
         free[node] -= count
@@ -77,8 +90,9 @@ def _start(transaction: Transaction, run: Row, node: str) -> None:
     runs.move(
         transaction, run, "running", node=node, attempt=attempt, ready_at=None, started_at=run.started_at or now()
     )
-    sessions.update(transaction, run.session_id, lease=f"{run.id}:{attempt}")
-    transaction.after(Admitted(node, run.id, attempt))
+    admitted = Admitted(node, run.id, run.session_id, attempt)
+    sessions.update(transaction, run.session_id, lease=admitted.lease)
+    transaction.after(admitted)
 
 
 def release(transaction: Transaction, run: Row, *why: Entry, parked: bool = False) -> None:

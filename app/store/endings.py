@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from app.protocol.base import Json
 from app.protocol.frames import Ending, Failure
 from app.protocol.log import MAIN, Checkpointed, Decided, Entry, Moved, Result, Returned, Status
-from app.store import admission, audit, ledger, log, requests, runs, sessions
+from app.store import admission, audit, deliveries, ledger, log, requests, runs, sessions
 from app.store.database import Row, Transaction
 from app.store.tables import NANOS, now
 
@@ -47,6 +47,7 @@ def end(transaction: Transaction, run: Row, ending: Ending, manifest: str | None
 
     outcome = {"status": status, "result": result, "error": error, "end_manifest": manifest or run.end_manifest}
     runs.update(transaction, run.id, **outcome, node=None, ready_at=None, ended_at=now(), last_seq=last_seq)
+    deliveries.note(transaction, run, status)
     if run.node:
         sessions.update(transaction, run.session_id, lease=None, **({"manifest": manifest} if manifest else {}))
     following = runs.unfinished(transaction, run.session_id)

@@ -2,7 +2,7 @@
 
 import asyncio
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 
@@ -23,6 +23,17 @@ class Deltas:
     agent: str
     turn: int
     events: list[Json]
+
+    @property
+    def reply(self) -> tuple[str, str, int]:
+        return self.run_id, self.agent, self.turn
+
+
+@dataclass(frozen=True)
+class Watched:
+    """The signal that a viewer on this node wants a session's deltas."""
+
+    session_id: str
 
 
 Item = Logged | Deltas
@@ -71,6 +82,7 @@ class Feed:
     def lose_deltas(self) -> None:
         """After a gap, the rest of a reply's deltas would garble its text."""
         self._streaming.clear()
+        self._buffer = [item for item in self._buffer if isinstance(item, Logged)]
 
     def close(self) -> None:
         self.closed = True
@@ -79,17 +91,19 @@ class Feed:
     async def _catch_up(self) -> list[Item]:
         self._behind = False
         try:
-            page = await self._database.read(lambda t: log.page(t, self._session_id, self.position))
+            page = await self._database.read(lambda t: log.page(t, self._session_id, self.position), patient=True)
         except BaseException:
             self._behind = True
             raise
-        # What is buffered too comes from the buffer, where it stands in order with the deltas.
-        live = next((item for item in self._buffer if isinstance(item, Logged) and item.seq > self.position), None)
-        items: list[Item] = [self._pass(logged) for logged in page if live is None or logged.seq < live.seq]
-        if live and len(items) < len(page):
-            self.position = live.seq - width(live.entry)
-        elif page:
-            self._behind = True
+        self._behind |= bool(page)
+        items: list[Item] = []
+        for logged in page:
+            if self._buffer and isinstance(reply := logged.entry, Reply):
+                # Its deltas may have arrived during the read, and belong before it.
+                key = (logged.run_id, reply.agent, reply.turn)
+                own = [item for item in self._buffer if isinstance(item, Deltas) and item.reply == key]
+                items += filter(self._unbroken, own)
+            items.append(self._pass(logged))
         return items
 
     def _drain(self) -> list[Item]:
@@ -117,22 +131,25 @@ class Feed:
         run_id, turn = self._replied.get(deltas.agent, ("", 0))
         if run_id == deltas.run_id and turn >= deltas.turn:
             return False
-        reply = (deltas.run_id, deltas.agent, deltas.turn)
         if deltas.events[0]["type"] == "message_start":
-            self._streaming.add(reply)
-        return reply in self._streaming
+            self._streaming.add(deltas.reply)
+        return deltas.reply in self._streaming
 
 
 class Feeds:
     def __init__(self, database: Database) -> None:
         self._database = database
         self.by_session: defaultdict[str, set[Feed]] = defaultdict(set)
+        self.forward: Callable[[str, Deltas], None] = lambda *_: None
+        """Takes deltas to viewers on other nodes."""
         database.listeners.append(self._hear)
 
     @contextmanager
     def follow(self, session_id: str, after: int, *, deltas: bool = False) -> Iterator[Feed]:
         feed = Feed(self._database, session_id, after, deltas)
         self.by_session[session_id].add(feed)
+        if deltas:
+            self._database.signal(Watched(session_id))
         try:
             yield feed
         finally:
@@ -140,7 +157,27 @@ class Feeds:
             if not self.by_session[session_id]:
                 del self.by_session[session_id]
 
+    def viewed(self) -> list[str]:
+        return [key for key, feeds in self.by_session.items() if any(feed.wants_deltas for feed in feeds)]
+
+    def reached(self, session_id: str, seq: int | None) -> None:
+        """Says how far a session's log is known to go, or with None that the session is gone."""
+        for feed in self.by_session.get(session_id, ()):
+            if seq is None:
+                feed.close()
+            elif seq > feed.position:
+                feed.refresh()
+
+    def lose_deltas(self) -> None:
+        for feeds in self.by_session.values():
+            for feed in feeds:
+                feed.lose_deltas()
+
     def relay(self, session_id: str, deltas: Deltas) -> None:
+        self.offer_deltas(session_id, deltas)
+        self.forward(session_id, deltas)
+
+    def offer_deltas(self, session_id: str, deltas: Deltas) -> None:
         for feed in self.by_session.get(session_id, ()):
             if feed.wants_deltas and deltas.events:
                 feed.offer([deltas], len(deltas.events) * _DELTA_BYTES)

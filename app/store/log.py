@@ -19,6 +19,7 @@ _TAKE_NUMBERS = (
     .values(last_seq=sessions.c.last_seq + sa.bindparam("count"))
     .returning(sessions.c.last_seq, sessions.c.tenant, sessions.c.lease)
 )
+_ENDS = sa.select(sessions.c.id, sessions.c.last_seq).where(sessions.c.id.in_(sa.bindparam("sessions", expanding=True)))
 _INSERT = log.insert()
 _AFTER = (
     sa.select(log.c.seq, log.c.run_id, log.c.entry)
@@ -76,6 +77,15 @@ def page(transaction: Transaction, session_id: str, after: int, limit: int = 500
 def whole(transaction: Transaction, session_id: str) -> list[Logged]:
     rows = transaction.execute(_AFTER, {"session": session_id, "after": 0}).all()
     return [Logged(seq, run_id, _DECODER.decode(text)) for seq, run_id, text in rows]
+
+
+def ends(transaction: Transaction, session_ids: Sequence[str]) -> dict[str, int]:
+    """The last number of each of these sessions that still exists."""
+    found: dict[str, int] = {}
+    for start in range(0, len(session_ids), 1000):
+        rows = transaction.execute(_ENDS, {"sessions": session_ids[start : start + 1000]})
+        found |= {row.id: row.last_seq for row in rows}
+    return found
 
 
 def count_like(transaction: Transaction, run: Row, entry: Entry) -> int:

@@ -8,7 +8,7 @@ import sqlalchemy as sa
 
 from app.protocol.log import Entry, Moved, News, Status
 from app.protocol.problems import not_found
-from app.store import log
+from app.store import deliveries, log
 from app.store.database import Row, Transaction
 from app.store.tables import now, runs, sessions
 
@@ -81,6 +81,8 @@ def move(transaction: Transaction, run: Row, status: Status, *first: Entry, **va
     moved = [Moved(status, time.time())] if status != run.status else []
     log.append(transaction, run.session_id, run.id, [*first, *moved])
     update(transaction, run.id, status=status, **values)
+    if moved:
+        deliveries.note(transaction, run, status)
 
 
 def tell(transaction: Transaction, run: Row, news: News, **values: Any) -> None:

@@ -10,6 +10,7 @@ import select
 import signal
 import socket
 import sys
+import time
 import traceback
 from contextlib import suppress
 from dataclasses import dataclass
@@ -17,7 +18,7 @@ from typing import get_args, get_type_hints
 
 import msgspec
 
-from app.protocol.cell import ENDED, FORK, ORDER, Cell, Setup
+from app.protocol.cell import ENDED, FORK, LEASE, ORDER, Cell, Setup
 from app.sandbox import tree
 from app.sandbox.landlock import Landlock
 from app.sandbox.namespaces import Namespaces
@@ -45,6 +46,7 @@ class _Server:
         self._by_number: dict[int, _Child] = {}
         self._by_connection: dict[int, _Child] = {}
         self._exits = keeper.notice_exits()
+        self._lease_ms: int | None = None
         self._poll = select.poll()
         self._poll.register(service, select.POLLIN)
         self._poll.register(self._exits, select.POLLIN)
@@ -52,7 +54,7 @@ class _Server:
     def serve(self) -> None:
         """Returns when the service is gone."""
         while True:
-            ready = {fd for fd, _ in self._poll.poll()}
+            ready = {fd for fd, _ in self._poll.poll(self._lease_left_ms())}
             for fd in ready & self._by_connection.keys():
                 self._stop(self._by_connection[fd].number)
             if self._exits in ready:
@@ -65,8 +67,20 @@ class _Server:
                 verb, number = ORDER.unpack(order)
                 if verb == FORK:
                     self._fork(number, *fds)
+                elif verb == LEASE:
+                    self._lease_ms = number
                 else:
                     self._stop(number)
+
+    def _lease_left_ms(self) -> int | None:
+        """A service that is frozen or cut off cannot stop its workers, and others are about to take their runs."""
+        if self._lease_ms is not None and (left := self._lease_ms - time.monotonic_ns() // 10**6) > 0:
+            return left
+        if self._lease_ms is not None:
+            for number in list(self._by_number):
+                self._stop(number)
+        self._lease_ms = None
+        return None
 
     def _fork(self, number: int, connection: int, stderr: int) -> None:
         held, lifeline = os.pipe() if self._tier.needs_keeper else (None, None)

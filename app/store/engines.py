@@ -1,0 +1,81 @@
+"""How we connect to SQLite and to Postgres, and where the two differ."""
+
+from datetime import datetime
+from pathlib import Path
+from typing import Any
+
+import sqlalchemy as sa
+from sqlalchemy.ext.compiler import compiles
+
+from app.store.tables import Time
+
+POSTGRES_OPTIONS: dict[str, Any] = {
+    "autocommit": True,
+    # PgBouncer in transaction mode may run the next statement on a connection that never prepared it.
+    "prepare_threshold": None,
+    "connect_timeout": 5,
+    "keepalives_idle": 10,
+    "tcp_user_timeout": 15_000,
+}
+
+_DEADLOCK = "40P01"
+_OUTAGES = ("08", "57P", "53300", "25P03", "25006")
+
+
+def database_url(given: str | None, data_dir: Path) -> sa.URL:
+    if given is None:
+        return sa.URL.create("sqlite", database=str(data_dir / "runyard.db"))
+    if not given.startswith(("postgres://", "postgresql://", "postgresql+psycopg://")):
+        raise ValueError("RUNYARD_DATABASE_URL must start with postgresql://. Leave it unset to use SQLite.")
+    return sa.make_url(given).set(drivername="postgresql+psycopg")
+
+
+def create_engine(url: sa.URL, connections: int) -> sa.Engine:
+    """Its connections commit each statement by itself, unless `begin_statement` has opened a transaction."""
+    if url.get_backend_name() == "postgresql":
+        return sa.create_engine(url, pool_size=connections, connect_args=POSTGRES_OPTIONS, hide_parameters=True)
+    options = {"timeout": 30, "isolation_level": None}
+    engine = sa.create_engine(url, pool_size=connections, connect_args=options, hide_parameters=True)
+
+    @sa.event.listens_for(engine, "connect")
+    def configure(connection: Any, _: object) -> None:
+        connection.execute("PRAGMA journal_mode=WAL")
+        connection.execute("PRAGMA synchronous=FULL")
+
+    return engine
+
+
+def begin_statement(url: sa.URL, idle_s: float) -> str:
+    """Postgres ends a transaction that is silent for `idle_s`, so that a frozen node cannot keep its locks."""
+    if url.get_backend_name() == "sqlite":
+        return "BEGIN IMMEDIATE"
+    return f"BEGIN; SET LOCAL idle_in_transaction_session_timeout = {round(idle_s * 1000)}"
+
+
+def is_deadlock(error: BaseException) -> bool:
+    return isinstance(error, sa.exc.DBAPIError) and getattr(error.orig, "sqlstate", None) == _DEADLOCK
+
+
+def is_outage(error: BaseException) -> bool:
+    """Whether Postgres cannot be reached for now. SQLite's faults, such as a full disk, do not pass by waiting."""
+    if not isinstance(error, sa.exc.DBAPIError) or not hasattr(error.orig, "sqlstate"):
+        return False
+    state = getattr(error.orig, "sqlstate", None)
+    return state.startswith(_OUTAGES) if state else isinstance(error, sa.exc.OperationalError)
+
+
+class DatabaseNow(sa.FunctionElement[datetime]):
+    """The one clock that all nodes share."""
+
+    type = Time()
+    inherit_cache = True
+
+
+@compiles(DatabaseNow, "postgresql")
+def _postgres_now(*_: object, **__: object) -> str:
+    return "clock_timestamp()"
+
+
+@compiles(DatabaseNow, "sqlite")
+def _sqlite_now(*_: object, **__: object) -> str:
+    return "strftime('%Y-%m-%d %H:%M:%f000', 'now')"
