@@ -2,4 +2,6 @@
 
 from fastapi import APIRouter
 
-ROUTERS: list[APIRouter] = []
+from app.api.automation import deliveries, schedules
+
+ROUTERS: list[APIRouter] = [schedules.routes, deliveries.routes]
