@@ -1,0 +1,14 @@
+import pytest
+
+
+@pytest.fixture(autouse=True)
+def _own_state(monkeypatch, tmp_path_factory):
+    monkeypatch.setenv("XDG_STATE_HOME", str(tmp_path_factory.mktemp("state")))
+
+
+@pytest.fixture
+def connected(service, monkeypatch):
+    """The shared service, where the client and the command look for it."""
+    monkeypatch.setenv("RUNYARD_URL", service.url)
+    monkeypatch.setenv("RUNYARD_KEY", service.key)
+    return service
