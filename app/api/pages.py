@@ -1,10 +1,10 @@
 """The shape of every list."""
 
 from collections.abc import Callable, Sequence
-from typing import Annotated, Generic, TypeVar
+from typing import Annotated, Any, Generic, TypeVar
 
 from fastapi import Query
-from pydantic import BaseModel
+from pydantic import BaseModel, Field
 
 T = TypeVar("T")
 
@@ -15,6 +15,11 @@ Cursor = Annotated[str | None, Query(max_length=8192, description="The `next` of
 class Page(BaseModel, Generic[T]):
     data: list[T]
     next: str | None
+
+
+def id_cursor(prefix: str) -> Any:
+    """The field of a cursor that is the last row's id. Ids sort by age, so rows that arrive shift no page."""
+    return Field(None, pattern=f"^{prefix}_[0-9a-f]{{25}}$", description="The `next` of the page before")
 
 
 def page_of(items: Sequence[T], limit: int, cursor_of: Callable[[T], str]) -> Page[T]:

@@ -1,19 +1,50 @@
-"""Spend is reserved in the ledger before it is made, so a budget is a ceiling even with requests in parallel."""
+"""Spend is reserved in the ledger before it is made, so a budget is a ceiling even with requests in parallel.
+
+The run's own budget is counted here, since one supervisor makes all its requests. Those that it shares with other runs
+are read from the ledger, under the tenant's lock, in the transaction that reserves.
+"""
 
 import asyncio
+import random
 import time
+from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 
 from app.gateway import Model, Usage
 from app.protocol.frames import Failure, FailureError
 from app.runner.journal import Journal
-from app.store import ledger
-from app.store.database import Row
-from app.store.tables import NANOS, TOKEN_COLUMNS, new_id
+from app.store import ledger, spend
+from app.store.database import Row, Transaction
+from app.store.tables import NANOS, TOKEN_COLUMNS, new_id, now
 
 FEWEST_OUTPUT_TOKENS = 256
 """With less room than this, a reply would only be cut off."""
+
+SHORTEST_WAIT_S, LONGEST_WAIT_S = 0.02, 0.5
+"""Between looks at what other runs have reserved."""
+
+
+@dataclass(frozen=True)
+class Quote:
+    """The most that a request can cost: `fixed`, and `rate` for each token of output."""
+
+    fixed: int
+    rate: int
+    max_tokens: int
+
+    @property
+    def amount(self) -> int:
+        return self.fixed + self.rate * self.max_tokens
+
+    @property
+    def least(self) -> int:
+        return self.fixed + self.rate * min(self.max_tokens, FEWEST_OUTPUT_TOKENS)
+
+    def within(self, left: int) -> "Quote":
+        """`left` must be `least` or more."""
+        return self if self.amount <= left else Quote(self.fixed, self.rate, (left - self.fixed) // self.rate)
 
 
 @dataclass(frozen=True)
@@ -25,6 +56,15 @@ class Reservation:
     began: float
 
 
+@dataclass(frozen=True)
+class _Verdict:
+    """With neither a grant nor a refusal, the request has to try again."""
+
+    shared: bool
+    granted: Quote | None = None
+    refusal: str | None = None
+
+
 class Budget:
     def __init__(self, journal: Journal, run: Row, limit_usd: float | None, totals: ledger.Totals) -> None:
         self._journal, self._run = journal, run
@@ -32,25 +72,29 @@ class Budget:
         self._spent = totals.sum("cost") + totals.sum("unconfirmed")
         self._reserved = 0
         self._freed = asyncio.Event()
+        self._shared = False
+        """Whether a shared budget applied at the last request."""
+        self._turn = asyncio.Lock()
 
     async def reserve(
         self, model: Model, purpose: str, prompt_tokens: int, max_tokens: int, searches: int
     ) -> Reservation:
-        amount = 0
+        quote = Quote(0, 0, max_tokens)
         if price := model.price:
             fixed = price.input_bound(prompt_tokens) + searches * price.search
-            rate = price.output_rate(prompt_tokens)
-            max_tokens = await self._affordable(fixed, rate, max_tokens)
-            amount = fixed + rate * max_tokens
-        reservation = Reservation(new_id("use"), model, amount, max_tokens, time.monotonic())
-        self._reserved += amount
-        self._journal.do(lambda t: ledger.reserve(t, self._run, reservation.id, model.id, purpose, amount))
-        try:
-            await self._journal.commit()
-        except asyncio.CancelledError:
-            self.settle(reservation, None)
-            raise
-        return reservation
+            quote = Quote(fixed, price.output_rate(prompt_tokens), max_tokens)
+        if not self._shared and (reservation := await self._try(model, purpose, quote, locked=False)):
+            return reservation
+        # One at a time, so that a run with many subagents asks the database no more often than any other.
+        async with self._turn:
+            wait_s = SHORTEST_WAIT_S
+            while not (reservation := await self._try(model, purpose, quote, locked=True)):
+                self._freed.clear()
+                with suppress(TimeoutError):
+                    async with asyncio.timeout(wait_s * random.uniform(0.5, 1)):
+                        await self._freed.wait()
+                wait_s = min(2 * wait_s, LONGEST_WAIT_S)
+            return reservation
 
     def settle(self, reservation: Reservation, usage: Usage | None) -> None:
         """No `usage` means that the provider refused the request, which costs nothing."""
@@ -61,33 +105,71 @@ class Budget:
         self._journal.do(
             partial(ledger.settle, row_id=reservation.id, cost=cost, tokens=tokens, duration_ms=duration_ms)
         )
-        self._release(reservation, cost or 0)
+        self._release(reservation.amount, cost or 0)
 
     def doubt(self, reservation: Reservation) -> None:
         self._journal.do(partial(ledger.doubt, row_id=reservation.id))
-        self._release(reservation, reservation.amount)
+        self._release(reservation.amount, reservation.amount)
 
     def check(self) -> None:
         """A provider may bill more input than any estimate. The run then stops before it acts on the reply."""
         if self._limit is not None and self._spent > self._limit:
             raise self._exhausted(self._limit)
 
-    async def _affordable(self, fixed: int, rate: int, wanted: int) -> int:
+    async def _try(self, model: Model, purpose: str, quote: Quote, *, locked: bool) -> Reservation | None:
+        quote, row_id = await self._affordable(quote), new_id("use")
+        self._reserved += quote.amount
+        try:
+            verdict = await self._journal.result_of(
+                partial(self._claim, row_id, model, purpose, quote, locked),
+                first=partial(spend.lock, tenant_id=self._run.tenant) if locked else None,
+            )
+        except asyncio.CancelledError:
+            self._journal.do(partial(ledger.withdraw, row_id=row_id))
+            self._release(quote.amount)
+            raise
+        self._shared, granted = verdict.shared, verdict.granted
+        if granted != quote:
+            self._release(quote.amount - (granted.amount if granted else 0))
+        if verdict.refusal:
+            raise FailureError(Failure("max_budget_usd", verdict.refusal))
+        return granted and Reservation(row_id, model, granted.amount, granted.max_tokens, time.monotonic())
+
+    def _claim(
+        self, row_id: str, model: Model, purpose: str, quote: Quote, locked: bool, transaction: Transaction
+    ) -> _Verdict:
+        """Reserves first and looks at the limits after, which is a single statement for a tenant that has none."""
+        run, at = self._run, now()
+        reserve = partial(ledger.reserve, transaction, run, row_id, model.id, purpose, at=at)
+        caps = spend.caps(run.tenant, reserve(quote.amount if model.price else None), run.user, at)
+        if not caps:
+            return _Verdict(shared=False, granted=quote)
+        if not model.price:
+            advice = "Give it one in RUNYARD_MODELS_FILE, or use another model."
+            verdict = _Verdict(True, refusal=f"{model.id} has no known price, so {caps[0].name} cannot hold. {advice}")
+        else:
+            verdict = _share(transaction, caps, quote) if locked else _Verdict(True)
+        if verdict.granted != quote:
+            ledger.withdraw(transaction, row_id)
+            if verdict.granted:
+                reserve(verdict.granted.amount)
+        return verdict
+
+    async def _affordable(self, quote: Quote) -> Quote:
         if self._limit is None:
-            return wanted
+            return quote
         while True:
-            left = self._limit - self._spent - fixed
-            possible = min(wanted, left // rate) if rate else wanted
-            if left < 0 or possible < min(wanted, FEWEST_OUTPUT_TOKENS):
+            left = self._limit - self._spent
+            if left < quote.least:
                 raise self._exhausted(self._limit)
-            if possible * rate <= left - self._reserved:
+            if (possible := quote.within(left)).amount <= left - self._reserved:
                 return possible
             # Only others' reservations are in the way. They mostly come back, so wait rather than cut the reply.
             self._freed.clear()
             await self._freed.wait()
 
-    def _release(self, reservation: Reservation, cost: int) -> None:
-        self._reserved -= reservation.amount
+    def _release(self, amount: int, cost: int = 0) -> None:
+        self._reserved -= amount
         self._spent += cost
         self._freed.set()
 
@@ -97,3 +179,14 @@ class Budget:
             "for another request. Resume the session with a higher max_budget_usd to go on."
         )
         return FailureError(Failure("max_budget_usd", message))
+
+
+def _share(transaction: Transaction, caps: Sequence[spend.Cap], quote: Quote) -> _Verdict:
+    """Decides by the rule of `Budget._affordable`. The ledger already holds the quote, as if it were granted."""
+    standings = [spend.standing(transaction, cap) for cap in caps]
+    if short := next((standing for standing in standings if standing.left < quote.least), None):
+        spend.note_shortfall(transaction, short, quote.least)
+        return _Verdict(True, refusal=short.refusal())
+    possible = quote.within(min(standing.left for standing in standings))
+    room = min(standing.left - standing.reserved for standing in standings) + quote.amount
+    return _Verdict(True, possible if possible.amount <= room else None)

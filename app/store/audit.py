@@ -1,13 +1,19 @@
 """The audit log. A tool call gets its row with the reply that makes it, so no attempt can go without one."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
+from datetime import datetime
 
 import sqlalchemy as sa
 
 from app.protocol.base import Json
 from app.protocol.log import Decided, Entry, Reply, Returned
 from app.store.database import Row, Transaction
-from app.store.tables import audit, new_id, now
+from app.store.dialects import plan_afresh
+from app.store.tables import audit, between, new_id, now
+
+TOOL_CHARS = 256
+"""A model may make up a name of any length, and Postgres bounds the size of an index entry."""
 
 _INSERT = audit.insert()
 _UPDATE = audit.update().where(
@@ -22,6 +28,18 @@ _CALLS = (
 _BLANK = dict.fromkeys(("agent", "call_id", "tool", "input", "decision", "step", "detail", "outcome", "duration_ms"))
 
 
+@dataclass(frozen=True)
+class AuditFilter:
+    kind: str | None = None
+    run_id: str | None = None
+    session_id: str | None = None
+    tool: str | None = None
+    decision: str | None = None
+    user: str | None = None
+    since: datetime | None = None
+    until: datetime | None = None
+
+
 def _row(run: Row, kind: str, fields: Json) -> Json:
     owner = {"tenant": run.tenant, "run_id": run.id, "session_id": run.session_id, "user": run.user}
     return _BLANK | owner | {"id": new_id("aud"), "kind": kind, "at": now()} | fields
@@ -34,12 +52,12 @@ def record_calls(transaction: Transaction, run: Row, entries: Sequence[Entry]) -
     for entry in entries:
         if isinstance(entry, Reply):
             for call in entry.calls:
-                fields = {"agent": entry.agent, "call_id": call["id"], "tool": call["name"], "input": call["input"]}
-                fresh[call["id"]] = _row(run, "tool", fields)
+                fields = {"agent": entry.agent, "call_id": call["id"], "tool": call["name"][:TOOL_CHARS]}
+                fresh[call["id"]] = _row(run, "tool", fields | {"input": call["input"]})
         elif isinstance(entry, Decided | Returned):
             row = fresh.get(entry.call_id) or changes.setdefault(entry.call_id, {})
             if isinstance(entry, Decided):
-                row.update(agent=entry.agent, tool=entry.tool, input=entry.input)
+                row.update(agent=entry.agent, tool=entry.tool[:TOOL_CHARS], input=entry.input)
                 row.update(decision=entry.decision, step=entry.step, detail=entry.detail)
             else:
                 row.update(outcome=entry.outcome, duration_ms=entry.duration_ms)
@@ -66,3 +84,19 @@ def record_change(transaction: Transaction, tenant: str, by: str, action: str, t
 def calls_of(transaction: Transaction, run_id: str) -> Sequence[Row]:
     """A run's calls in order. Only those that are open or denied come with their input."""
     return transaction.execute(_CALLS, {"run": run_id}).all()
+
+
+def page(transaction: Transaction, tenant: str, wanted: AuditFilter, after: str | None, limit: int) -> Sequence[Row]:
+    """Newest first."""
+    query = sa.select(audit).where(audit.c.tenant == tenant)
+    query = query.where(*between(audit.c.id, "aud", audit.c.at, wanted.since, wanted.until))
+    for name in ("kind", "run_id", "session_id", "tool", "decision", "user"):
+        if (value := getattr(wanted, name)) is not None:
+            query = query.where(audit.c[name] == value)
+    if wanted.kind not in (None, "tool"):
+        # SQLite uses a partial index only for a query that spells out its condition.
+        query = query.where(sa.text("kind <> 'tool'"))
+    if after:
+        query = query.where(audit.c.id < after)
+    plan_afresh(transaction)
+    return transaction.execute(query.order_by(audit.c.id.desc()).limit(limit)).all()

@@ -3,15 +3,19 @@
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from datetime import datetime
 
 import sqlalchemy as sa
 
 from app.protocol.base import Json
 from app.store.database import Row, Transaction
-from app.store.tables import NANOS, TOKEN_COLUMNS, ledger, now
+from app.store.tables import NANOS, TOKEN_COLUMNS, ledger, tenants
 
-_INSERT = ledger.insert()
-_CLOSE = ledger.update().where(ledger.c.id == sa.bindparam("row"))
+_LIMITS = sa.select(tenants.c.limits).where(tenants.c.id == sa.bindparam("owner")).scalar_subquery()
+_INSERT = ledger.insert().returning(_LIMITS)
+_OPEN_ROW = (ledger.c.id == sa.bindparam("row")) & (ledger.c.state == "open")
+_CLOSE = ledger.update().where(_OPEN_ROW)
+_WITHDRAW = ledger.delete().where(_OPEN_ROW)
 _ABANDON = (
     ledger.update()
     .where(ledger.c.session_id == sa.bindparam("session"), ledger.c.run_id == sa.bindparam("run"))
@@ -52,10 +56,20 @@ class Totals:
         return usage
 
 
-def reserve(transaction: Transaction, run: Row, row_id: str, model: str, purpose: str, amount: int) -> None:
+def reserve(
+    transaction: Transaction, run: Row, row_id: str, model: str, purpose: str, amount: int | None, at: datetime
+) -> Json:
+    """No `amount` means no known price. Returns the tenant's limits, which so take no statement of their own."""
     owner = {"tenant": run.tenant, "run_id": run.id, "session_id": run.session_id, "user": run.user}
-    request = {"id": row_id, "model": model, "purpose": purpose, "profile": run.profile, "at": now()}
-    transaction.execute(_INSERT, owner | request | {"state": "open", "reserved": amount, "cost": 0})
+    request = {"id": row_id, "model": model, "purpose": purpose, "profile": run.profile, "at": at}
+    money = {"state": "open", "reserved": amount or 0, "cost": None if amount is None else 0}
+    limits: Json = transaction.execute(_INSERT, owner | request | money | {"owner": run.tenant}).scalar_one()
+    return limits
+
+
+def withdraw(transaction: Transaction, row_id: str) -> None:
+    """Drops a reservation whose request was never sent."""
+    transaction.execute(_WITHDRAW, {"row": row_id})
 
 
 def settle(transaction: Transaction, row_id: str, cost: int | None, tokens: dict[str, int], duration_ms: int) -> None:
@@ -74,6 +88,14 @@ def abandon(transaction: Transaction, run: Row) -> None:
 
 def of_run(transaction: Transaction, run: Row) -> Totals:
     return Totals(transaction.execute(_OF_RUN, {"session": run.session_id, "run": run.id}).all())
+
+
+def page(transaction: Transaction, run: Row, after: str | None, limit: int) -> Sequence[Row]:
+    """A run's requests, oldest first."""
+    query = sa.select(ledger).where(ledger.c.session_id == run.session_id, ledger.c.run_id == run.id)
+    if after:
+        query = query.where(ledger.c.id > after)
+    return transaction.execute(query.order_by(ledger.c.id).limit(limit)).all()
 
 
 def of_runs(transaction: Transaction, runs: Sequence[Row]) -> defaultdict[str, Totals]:

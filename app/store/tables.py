@@ -25,6 +25,18 @@ def new_id(prefix: str) -> str:
     return f"{prefix}_{time.time_ns() // 1000:013x}{secrets.token_hex(6)}"
 
 
+def between(
+    ids: sa.Column[str], prefix: str, at: sa.Column[datetime], since: datetime | None, until: datetime | None
+) -> list[sa.ColumnElement[bool]]:
+    """`since <= at < until`, in a form that an index on the ids can serve. An id is made moments from its `at`."""
+
+    def first_id(moment: datetime, slack_s: int) -> str:
+        return f"{prefix}_{min(max(round((moment.timestamp() + slack_s) * 10**6), 0), 16**13 - 1):013x}"
+
+    lower = [at >= since, ids >= first_id(since, -600)] if since else []
+    return lower + ([at < until, ids < first_id(until, 600)] if until else [])
+
+
 class Time(sa.TypeDecorator[datetime]):
     """A moment in UTC. SQLite forgets the zone."""
 
@@ -133,6 +145,9 @@ runs = sa.Table(
     sa.Column("prompt", Words, nullable=False, doc="The start of the prompt's text. The log has all of it"),
     sa.Column("result", JsonText),
     sa.Index("runs_by_age", "tenant", "id"),
+    sa.Index("runs_by_status", "tenant", "status", "id"),
+    sa.Index("runs_by_model", "tenant", "model", "id"),
+    partial_index("runs_by_profile", "tenant", "profile", "id", where="profile IS NOT NULL"),
     partial_index("runs_by_user", "tenant", "user", "id", where='"user" IS NOT NULL'),
     sa.Index("runs_by_session", "session_id", "first_seq"),
     partial_index("runs_by_key", "tenant", "idempotency_key", where="idempotency_key IS NOT NULL", unique=True),
@@ -205,7 +220,9 @@ ledger = sa.Table(
     *(sa.Column(name, sa.BigInteger, nullable=False, default=0) for name in TOKEN_COLUMNS),
     sa.Column("duration_ms", sa.Integer, nullable=False, default=0),
     sa.Column("at", Time, nullable=False),
+    sa.Column("rolled_up", sa.Boolean, nullable=False, server_default=sa.false()),
     sa.Index("ledger_by_run", "session_id", "run_id"),
+    partial_index("ledger_not_rolled_up", "tenant", where="NOT rolled_up"),
 )
 
 audit = sa.Table(
@@ -229,4 +246,9 @@ audit = sa.Table(
     sa.Column("input", JsonText),
     sa.Index("audit_by_call", "run_id", "call_id"),
     sa.Index("audit_by_age", "tenant", "id"),
+    sa.Index("audit_by_session", "session_id", "id"),
+    sa.Index("audit_by_tool", "tenant", "tool", "id"),
+    partial_index("audit_by_user", "tenant", "user", "id", where='"user" IS NOT NULL'),
+    partial_index("audit_by_kind", "tenant", "kind", "id", where="kind <> 'tool'"),
+    partial_index("audit_denied", "tenant", "id", where="decision = 'deny'"),
 )

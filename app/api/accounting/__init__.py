@@ -1,5 +1,5 @@
 """What was spent and what was done: usage and the audit log."""
 
-from fastapi import APIRouter
+from app.api.accounting import audit, usage
 
-ROUTERS: list[APIRouter] = []
+ROUTERS = [usage.routes, audit.routes]

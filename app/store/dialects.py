@@ -1,0 +1,46 @@
+"""What SQLite and Postgres spell differently, or only one of them needs."""
+
+from collections.abc import Callable
+from datetime import date
+from typing import Any
+
+import sqlalchemy as sa
+from sqlalchemy.dialects import postgresql, sqlite
+from sqlalchemy.ext.compiler import compiles
+from sqlalchemy.sql.compiler import SQLCompiler
+from sqlalchemy.sql.functions import FunctionElement
+
+from app.protocol.base import Json
+from app.store.database import Transaction
+
+_PLAN_AFRESH = sa.text(
+    "SELECT set_config('plan_cache_mode', 'force_custom_plan', true), set_config('jit', 'off', true),"
+    " set_config('work_mem', '64MB', true)"
+)
+
+
+class utc_day(FunctionElement[date]):
+    type = sa.Date()
+    inherit_cache = True
+
+
+@compiles(utc_day)
+def _utc_day(element: utc_day, compiler: SQLCompiler, **options: Any) -> str:
+    moment = compiler.process(element.clauses, **options)
+    return f"date({moment})" if compiler.dialect.name == "sqlite" else f"date({moment} AT TIME ZONE 'UTC')"
+
+
+def is_postgres(transaction: Transaction) -> bool:
+    return transaction.connection.dialect.name == "postgresql"
+
+
+def upsert(transaction: Transaction, table: sa.Table, merged: Callable[[Any, Any], Json]) -> sa.Executable:
+    """An insert. Where the key is taken, it sets the columns that `merged(old, new)` gives."""
+    insert = postgresql.insert(table) if is_postgres(transaction) else sqlite.insert(table)
+    return insert.on_conflict_do_update(index_elements=table.primary_key, set_=merged(table.c, insert.excluded))
+
+
+def plan_afresh(transaction: Transaction) -> None:
+    """For reports. A plan that was kept for a common value would read the whole table for a rare one."""
+    if is_postgres(transaction):
+        transaction.execute(_PLAN_AFRESH)
