@@ -47,7 +47,7 @@ class Dispatcher:
         node.database.listeners.append(self._hear)
         await self._membership.join()
         tick_s = min(TICK_S, node.settings.node_timeout_s / BEATS_PER_TIMEOUT)
-        chores = [
+        chores: list[tuple[Callable[[], Awaitable[None]], float]] = [
             (self._membership.keep_up, tick_s),
             (self._reconcile, tick_s),
             (partial(control.expire_requests, node), TICK_S),
@@ -99,11 +99,12 @@ class Dispatcher:
         node = self._node
         try:
             async with node.folder_lock(admitted.session_id):
-                if past := await node.database.read(partial(Past.read, admitted=admitted), patient=True):
-                    self._attempts[admitted].supervisor = supervisor = Supervisor(node, past)
-                    if self.draining:
-                        supervisor.hand_on()
-                    await supervisor.attend()
+                with node.feeds.follow(admitted.session_id, None) as feed:
+                    if past := await node.database.read(partial(Past.read, admitted=admitted), patient=True):
+                        self._attempts[admitted].supervisor = supervisor = Supervisor(node, past)
+                        if self.draining:
+                            supervisor.hand_on()
+                        await supervisor.attend(feed)
         except log.SupersededError:
             _logger.warning("run was taken over", run_id=admitted.run_id)
         except Exception as error:

@@ -25,7 +25,7 @@ from app.runner.clock import Clock
 from app.runner.journal import Journal
 from app.runner.run_files import RunFiles
 from app.runner.services import Services
-from app.store import runs
+from app.store import requests, runs
 from app.store.database import Row, Transaction
 
 MOST_OPEN_CALLS = 10_000
@@ -52,7 +52,7 @@ class Link:
         self._channel: Channel[Report] | None = None
         self._early_news: list[Logged] = []
         self._tasks: set[asyncio.Task[Any]] = set()
-        self._open_calls = 0
+        self._answering: dict[int, asyncio.Task[None]] = {}
         self._blocked = False
         self._draining = False
         self.seen = 0
@@ -94,10 +94,11 @@ class Link:
         if not self._stop.done():
             self._stop.set_exception(error)
 
-    def start(self, work: Coroutine[Any, Any, Any]) -> None:
+    def start(self, work: Coroutine[Any, Any, None]) -> asyncio.Task[None]:
         """Runs `work` until the link closes. A failure of it stops the attempt."""
         self._tasks.add(task := asyncio.create_task(work))
         task.add_done_callback(self._finished)
+        return task
 
     async def close(self) -> None:
         if self._channel:
@@ -120,6 +121,11 @@ class Link:
             self._journal.do(partial(self._add_warnings, [RunWarning(**fields) for fields in warnings]))
         for number, call in report.calls:
             self._dispatch(number, call)
+        for number in report.dropped_calls:
+            if task := self._answering.pop(number, None):
+                task.cancel()
+        for key in report.dropped_keys:
+            self._journal.do(partial(requests.withdraw, run=self._run, key=key))
         if report.blocked != self._blocked or (report.blocked and report.seen != self.seen):
             self._journal.do(partial(self._set_status, report.blocked, report.seen))
         self._blocked, self.seen = report.blocked, report.seen
@@ -138,11 +144,10 @@ class Link:
             case AskCaller():
                 if posting := self._services.callbacks.ask(call):
                     self.start(posting)
-            case AskModel() if self._draining and not self._open_calls:
+            case AskModel() if self._draining and not self._answering:
                 self.stop(Pause())
             case _:
-                self._open_calls += 1
-                self.start(self._answer(number, call))
+                self._answering[number] = self.start(self._answer(number, call))
 
     async def _answer(self, number: int, call: Call) -> None:
         try:
@@ -151,7 +156,7 @@ class Link:
             if isinstance(call, Commit):
                 raise
             answer = Answer(number, failure=error.failure)
-        self._open_calls -= 1
+        self._answering.pop(number, None)
         if self._channel:
             self._channel.send(answer)
 

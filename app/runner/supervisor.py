@@ -25,6 +25,7 @@ from app.runner.services import Services
 from app.runner.workers import Worker
 from app.store import admission, endings, log, runs, sessions
 from app.store.database import Transaction
+from app.store.feed import Feed
 from app.store.workspaces import WorkspaceError
 
 CHECKPOINT_DELAY_S = 0.05
@@ -58,10 +59,11 @@ class Supervisor:
     def hand_on(self) -> None:
         self._link.stop(Pause())
 
-    async def attend(self) -> None:
+    async def attend(self, feed: Feed) -> None:
         """Raises where the outcome could not be stored. The run is then still assigned, and is taken up again."""
+        feed.position = self._past.entries[-1].seq
         try:
-            self._link.start(self._follow(self._past.entries[-1].seq))
+            self._link.start(self._follow(feed))
             self._link.start(self._work())
             stop = await self._until_stopped()
         finally:
@@ -87,12 +89,11 @@ class Supervisor:
         except BadFrameError as error:
             return Pause(crash=f"the worker broke the protocol: {error}")
 
-    async def _follow(self, after: int) -> None:
-        with self._node.feeds.follow(self._run.session_id, after) as feed:
-            while items := await feed.next():
-                for item in items:
-                    if isinstance(item, Logged):
-                        self._link.hear(item)
+    async def _follow(self, feed: Feed) -> None:
+        while items := await feed.next():
+            for item in items:
+                if isinstance(item, Logged):
+                    self._link.hear(item)
 
     async def _work(self) -> None:
         node, run, plan, past = self._node, self._run, self._plan, self._past

@@ -5,6 +5,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import partial
 
 from app.protocol.base import Json
 from app.protocol.log import Logged, Reply, width
@@ -42,12 +43,12 @@ Item = Logged | Deltas
 class Feed:
     """One follower's place. Its buffer is bounded: one that falls behind reads the database instead."""
 
-    def __init__(self, database: Database, session_id: str, after: int, deltas: bool) -> None:
+    def __init__(self, database: Database, session_id: str, after: int | None, deltas: bool) -> None:
         self._database, self._session_id = database, session_id
-        self.position, self.wants_deltas = after, deltas
+        self.position, self.wants_deltas = after or 0, deltas
         self._buffer: list[Item] = []
         self._size = 0
-        self._behind = True
+        self._behind = after is not None
         self._stirred = asyncio.Event()
         self._streaming: set[tuple[str, str, int]] = set()
         self._replied: dict[str, tuple[str, int]] = {}
@@ -91,18 +92,19 @@ class Feed:
     async def _catch_up(self) -> list[Item]:
         self._behind = False
         try:
-            page = await self._database.read(lambda t: log.page(t, self._session_id, self.position), patient=True)
+            read = partial(log.page_and_more, session_id=self._session_id, after=self.position)
+            page, more = await self._database.read(read, patient=True)
         except BaseException:
             self._behind = True
             raise
-        self._behind |= bool(page)
+        self._behind |= more
         items: list[Item] = []
         for logged in page:
             if self._buffer and isinstance(reply := logged.entry, Reply):
                 # Its deltas may have arrived during the read, and belong before it.
                 key = (logged.run_id, reply.agent, reply.turn)
                 own = [item for item in self._buffer if isinstance(item, Deltas) and item.reply == key]
-                items += filter(self._unbroken, own)
+                items += (deltas for deltas in own if self._unbroken(deltas))
             items.append(self._pass(logged))
         return items
 
@@ -145,7 +147,8 @@ class Feeds:
         database.listeners.append(self._hear)
 
     @contextmanager
-    def follow(self, session_id: str, after: int, *, deltas: bool = False) -> Iterator[Feed]:
+    def follow(self, session_id: str, after: int | None, *, deltas: bool = False) -> Iterator[Feed]:
+        """With None for `after`, the follower reads the past itself and then sets the feed's `position`."""
         feed = Feed(self._database, session_id, after, deltas)
         self.by_session[session_id].add(feed)
         if deltas:

@@ -65,13 +65,18 @@ def append(
 
 def page(transaction: Transaction, session_id: str, after: int, limit: int = 500) -> list[Logged]:
     """The next entries, which are fewer than `limit` where they are large. Only an empty page means the end."""
+    return page_and_more(transaction, session_id, after, limit)[0]
+
+
+def page_and_more(transaction: Transaction, session_id: str, after: int, limit: int = 500) -> tuple[list[Logged], bool]:
+    """A page, and whether more entries may follow it."""
     found, size = [], 0
     with transaction.execute(_PAGE, {"session": session_id, "after": after, "limit": limit}) as rows:
         for seq, run_id, text in rows:
             found.append(Logged(seq, run_id, _DECODER.decode(text)))
             if (size := size + len(text)) > PAGE_BYTES:
                 break
-    return found
+    return found, len(found) == limit or size > PAGE_BYTES
 
 
 def whole(transaction: Transaction, session_id: str) -> list[Logged]:

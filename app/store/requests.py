@@ -64,6 +64,12 @@ def close(
     return Closed(request.id, request.kind, reason, answer, by, request.key, request.client)
 
 
+def withdraw(transaction: Transaction, run: Row, key: str) -> None:
+    """Closes a request whose answer nobody waits for any more."""
+    if (request := by_key(transaction, run.id, key)) and request.reason is None:
+        log.append(transaction, run.session_id, run.id, [close(transaction, request, "withdrawn")])
+
+
 def open_in(transaction: Transaction, run_id: str) -> Sequence[Row]:
     return transaction.execute(_OPEN, {"run": run_id}).all()
 

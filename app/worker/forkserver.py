@@ -24,8 +24,9 @@ from app.sandbox.landlock import Landlock
 from app.sandbox.namespaces import Namespaces
 from app.sandbox.syscalls import SUPPORTED
 from app.sandbox.tier import Tier
-from app.worker import keeper, spare
+from app.worker import keeper, rehearsal, spare
 
+_REHEARSALS = 12  # CPython specialises a function once it has run a few times
 _TIERS = {"namespaces": Namespaces, "landlock": Landlock, "none": Tier}
 
 
@@ -168,6 +169,7 @@ def main() -> None:
     os.dup2(1, 0)  # /dev/null
     tree.adopt_orphans()
     _load_entries()
+    rehearsal.rehearse(_REHEARSALS)
     server = _Server(tier, service)
     gc.freeze()
     gc.enable()
