@@ -46,9 +46,9 @@ class Settings(BaseSettings):
     run_processes: PositiveInt = 512
     run_disk_mb: PositiveInt = 10_240
 
-    keep_sessions_days: PositiveFloat | None = None
+    keep_sessions_days: PositiveFloat | None = Field(None, le=36_500)
     collect_blobs: bool = False
-    webhook_retry_s: PositiveFloat = 5
+    webhook_retry_s: PositiveFloat = Field(5, le=3600)
 
     heartbeat_s: PositiveFloat = 15
     log_level: Literal["debug", "info", "warning", "error"] = "info"

@@ -2,6 +2,6 @@
 
 from fastapi import APIRouter
 
-from app.api.automation import deliveries, schedules
+from app.api.automation import deliveries, metrics, schedules
 
-ROUTERS: list[APIRouter] = [schedules.routes, deliveries.routes]
+ROUTERS: list[APIRouter] = [schedules.routes, deliveries.routes, metrics.routes]

@@ -15,8 +15,8 @@ import sqlalchemy as sa
 from dbos import DBOS, DBOSConfig, DBOSPortableJSONSerializer, SetEnqueueOptions, SetWorkflowID
 
 from app.settings import Settings
-from app.store.database import database_url
 from app.store.due import Due, Kind
+from app.store.engines import POSTGRES_OPTIONS, database_url
 from app.store.tables import now
 
 VERSION = "1"
@@ -73,7 +73,7 @@ class Engine:
         DBOS.wake_queue(kind)
 
     def mend(self, alive: Collection[str]) -> None:
-        """Takes over from other nodes than these, and forgets finished workflows, so that a failed one is armed anew."""
+        """Takes over from all nodes but these. Forgets finished workflows, so that a failed one is armed anew."""
         if gone := {workflow.executor_id for workflow in _listed(status="PENDING")} - {None, *alive}:
             DBOS.recover_workflows(sorted(gone))
         while finished := _listed(status=_FINISHED, limit=_BATCH):
@@ -102,6 +102,9 @@ def _config(settings: Settings, node_id: str) -> DBOSConfig:
     if settings.database_url:
         # DBOS migrates under a session's lock, which a pooler in transaction mode cannot keep.
         url = database_url((settings.listen_url or settings.database_url).get_secret_value(), settings.data_dir)
+        # Its statements need transactions, so it takes all of our connection options but that one.
+        options = {name: value for name, value in POSTGRES_OPTIONS.items() if name != "autocommit"}
+        config["db_engine_kwargs"] = {"connect_args": options}
     else:
         # A file of its own, so that its polling never takes the write lock from a run.
         url = sa.URL.create("sqlite", database=str(settings.data_dir / "engine.db"))

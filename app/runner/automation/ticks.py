@@ -9,6 +9,7 @@ from app.protocol.base import Json
 from app.protocol.problems import Problem, from_faults, not_found
 from app.protocol.runs import RunRequest
 from app.runner import control, intake
+from app.runner.automation import metrics
 from app.runner.automation.cron import following
 from app.runner.node import Node
 from app.store import audit, runs, schedules
@@ -36,6 +37,7 @@ async def fire(node: Node, due: Due) -> None:
         outcome = {"outcome": "missed", "code": "too_late", "detail": detail}
     else:
         outcome = await _start(node, schedule, intake.Idempotency(key, "tick"))
+    metrics.TICKS.labels(outcome["outcome"]).inc()
     next_at = following(schedule.cron, schedule.timezone, until)
 
     def record(transaction: Transaction) -> None:

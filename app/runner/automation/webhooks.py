@@ -11,6 +11,7 @@ import structlog
 from app.outbound import OutboundError
 from app.protocol.base import Json
 from app.protocol.problems import Problem
+from app.runner.automation import metrics
 from app.runner.node import Node
 from app.store import audit, deliveries, ledger, requests, runs
 from app.store.database import Row, Transaction
@@ -45,6 +46,7 @@ async def deliver(node: Node, due: Due) -> None:
         pause = pause_after(delivery.failures + 1, attempt["http_status"], node.settings.webhook_retry_s)
         status, retry_at = ("failed", None) if pause is None else ("pending", now() + pause)
     await node.database.write(lambda t: deliveries.record_attempt(t, due, attempt, status, retry_at))
+    metrics.WEBHOOK_ATTEMPTS.labels("retried" if retry_at else status).inc()
     if status == "failed":
         structlog.get_logger().warning("webhook failed for good", delivery_id=due.id, run_id=delivery.run_id)
 

@@ -1,6 +1,6 @@
+import re
 import threading
-
-from standardwebhooks import Webhook
+from pathlib import Path
 
 from app.runner.automation.webhooks import pause_after
 from tests.support.receiver import Reply
@@ -32,7 +32,10 @@ def test_an_ended_run_is_delivered_and_the_standard_library_verifies_it(service,
     run = service.run([say("Héllo")], webhook={"url": receiver.url}, user="ann", metadata={"ticket": "T-9"})
     [delivery], [received] = settled(service, run), receiver.received
 
-    event = Webhook(service.get("/signing-secret")["secret"]).verify(received.body, received.headers)
+    [example] = re.findall(r"```python\n(.*?)```", Path("docs/webhooks.md").read_text(), re.DOTALL)
+    given = {"secret": service.get("/signing-secret")["secret"], "body": received.body, "headers": received.headers}
+    exec(example, given)
+    event = given["event"]
 
     shown = run.get()
     names = ("id", "session_id", "status", "user", "metadata", "result", "error", "cost_usd", "usage")

@@ -1,11 +1,13 @@
 import json
+import re
 from datetime import datetime, timedelta
+from pathlib import Path
 
 import pytest
 import sqlalchemy as sa
 
 from app.store import schedules
-from app.store.database import database_url as parsed_url
+from app.store.engines import database_url as parsed_url
 from app.store.tables import now
 from tests.support.steps import DONE, HOLD
 from tests.support.waiting import wait_until
@@ -118,6 +120,13 @@ def test_a_tick_during_the_last_run_follows_the_rule_for_overlap(service, overla
     assert service.get(f"/schedules/{schedule['id']}")["last_tick"] == second
     for run in runs_of(service, schedule):
         service.post(f"/runs/{run['id']}/cancel")
+
+
+def test_the_manuals_example_is_accepted(service):
+    [example] = re.findall(r"```json\n(.*?)```", Path("docs/schedules.md").read_text(), re.DOTALL)
+    schedule = service.post("/schedules", json.loads(example))
+    service.delete(f"/schedules/{schedule['id']}")
+    assert {time[10:] for time in schedule["next_times"]} <= {"T07:00:00Z", "T08:00:00Z"}
 
 
 def test_a_tick_that_intake_refuses_is_shown(service):

@@ -6,15 +6,15 @@ Work is safe to repeat and its row stays due until it is done, so whatever the e
 import asyncio
 import concurrent.futures
 import threading
-from collections.abc import Callable
 from contextlib import suppress
 from datetime import timedelta
 from functools import partial
-from typing import TYPE_CHECKING, TypeVar
+from typing import TYPE_CHECKING
 
 import structlog
 
 from app.runner.automation import ticks, webhooks
+from app.runner.automation.threads import aside
 from app.runner.node import Node
 from app.store import deliveries, due, nodes, schedules
 from app.store.database import Transaction
@@ -23,8 +23,6 @@ from app.store.tables import now
 
 if TYPE_CHECKING:
     from app.runner.automation.engine import Engine
-
-T = TypeVar("T")
 
 SWEEP_S = 2.0
 HORIZON = timedelta(seconds=10)
@@ -35,7 +33,7 @@ _WORK = {"tick": ticks.fire, "delivery": webhooks.deliver}
 _logger = structlog.get_logger()
 
 
-class Relay:
+class Timers:
     def __init__(self, node: Node) -> None:
         self._node, self._loop = node, asyncio.get_running_loop()
         self._engine: Engine | None = None
@@ -57,8 +55,8 @@ class Relay:
                         sweep_at = self._loop.time() + SWEEP_S
                         work += await self._sweep()
                     if work:
-                        self._engine = self._engine or await _aside(self._launch)
-                        await _aside(partial(self._engine.arm, work))
+                        self._engine = self._engine or await aside(self._launch)
+                        await aside(partial(self._engine.arm, work))
                 except Exception:
                     _logger.exception("cannot arm schedules and webhooks yet")
                 with suppress(TimeoutError):
@@ -84,7 +82,7 @@ class Relay:
         if self._engine:
             cluster = await self._node.database.read(lambda transaction: nodes.page(transaction, None, _MOST_NODES))
             alive = {self._node.id, *(node.id for node in cluster if node.alive_until > now())}
-            await _aside(partial(self._engine.mend, alive))
+            await aside(partial(self._engine.mend, alive))
         return work
 
     def _launch(self) -> "Engine":
@@ -127,19 +125,4 @@ class Relay:
             done.cancel()
         if self._engine:
             with suppress(TimeoutError):
-                await asyncio.wait_for(_aside(self._engine.close), 0.7)
-
-
-async def _aside(call: Callable[[], T]) -> T:
-    """On a thread that the process's exit does not wait for: without its database the engine retries for ever."""
-    done = concurrent.futures.Future[T]()
-
-    def run() -> None:
-        if done.set_running_or_notify_cancel():
-            try:
-                done.set_result(call())
-            except Exception as error:
-                done.set_exception(error)
-
-    threading.Thread(target=run, name="engine", daemon=True).start()
-    return await asyncio.wrap_future(done)
+                await asyncio.wait_for(aside(self._engine.close), 0.7)
