@@ -1,6 +1,9 @@
 """Puts the routers together."""
 
+import re
+
 from fastapi import FastAPI
+from fastapi.middleware.cors import CORSMiddleware
 from fastapi.openapi.utils import get_openapi
 
 from app import __version__
@@ -18,6 +21,7 @@ from app.api import (
     runs,
     sessions,
 )
+from app.api.lapses import Lapses
 from app.protocol.base import Json
 from app.runner.dispatch import Dispatcher
 from app.runner.node import Node
@@ -34,7 +38,17 @@ class Application(FastAPI):
             title="Runyard", version=__version__, redoc_url=None, generate_unique_id_function=lambda route: route.name
         )
         self.state.node, self.state.dispatcher = node, dispatcher
+        self.state.lapses = Lapses(node.database)
         errors.install(self)
+        if origins := node.settings.cors_origins:
+            # No cookie is ever a credential here, so none is allowed.
+            self.add_middleware(
+                CORSMiddleware,
+                allow_origins=[_origin(text) for text in origins],
+                allow_methods=["*"],
+                allow_headers=["*"],
+                expose_headers=["*"],
+            )
         for router in ROUTERS:
             self.include_router(router)
 
@@ -46,3 +60,11 @@ class Application(FastAPI):
                 for operation in operations.values():
                     operation["security"] = [] if "health" in operation["tags"] else [{"key": []}]
         return self.openapi_schema
+
+
+def _origin(text: str) -> str:
+    """As a browser sends it."""
+    origin = text.lower().removesuffix("/")
+    if origin != "*" and not re.fullmatch(r"[a-z][a-z0-9+.-]*://[^/*?#@]+", origin):
+        raise ValueError(f"RUNYARD_CORS_ORIGINS: {text!r} is not an origin. Write https://app.example.org, or *.")
+    return re.sub(r"^(https://.*):443$|^(http://.*):80$", r"\1\2", origin)

@@ -29,6 +29,8 @@ from app.store.feed import Deltas
 
 MAX_FRAME_BYTES = 1_000_000
 
+_ENVELOPE = ("type", "subtype", "kind", "id", "event_id", "uuid", "session_id", "run_id")
+
 
 def events_of(session_id: str, logged: Logged) -> list[tuple[int, Json]]:
     """An entry's events with their ids. Most private entries have none, and a reply has one for each block."""
@@ -46,11 +48,13 @@ def delta_events(session_id: str, deltas: Deltas) -> list[Json]:
 
 def bounded(session_id: str, seq: int, event: Json) -> bytes:
     """The event's JSON. One that is too large for a frame is shortened, and links to the whole of itself."""
-    data, cap = encode(event), 64_000
-    while len(data) > MAX_FRAME_BYTES:
-        url = f"/sessions/{session_id}/events/{seq}"
-        data, cap = encode(_shortened(event, cap, url) | {"content_url": url}), cap // 4
-    return data
+    if len(data := encode(event)) <= MAX_FRAME_BYTES:
+        return data
+    url = f"/sessions/{session_id}/events/{seq}"
+    for cap in (64_000, 16_000, 4_000, 1_000, 250, 0):
+        if len(data := encode(_shortened(event, cap, url) | {"content_url": url})) <= MAX_FRAME_BYTES:
+            return data
+    return encode({name: event[name] for name in _ENVELOPE if name in event} | {"content_url": url})
 
 
 def _shortened(value: Any, cap: int, url: str) -> Any:

@@ -11,15 +11,18 @@ from fastapi import Response
 from fastapi.responses import StreamingResponse
 from pydantic import BaseModel
 
-from app.api import streams
+from app.api import browsers, streams
 from app.api.pages import Cursor, Limit, Page
-from app.api.routing import Call, router
+from app.api.routing import Call, open_to_tokens, router
 from app.protocol.base import Json, clean
 from app.protocol.chores import CHUNK_BYTES, ArchiveFormat
+from app.protocol.problems import Problem
 from app.runner import chores, files
 from app.store.workspaces import Place
 
 routes = router("files")
+
+UPLOAD_IDLE_S = 60
 
 _BYTES: Json = {"content": {"application/octet-stream": {"schema": {"type": "string", "format": "binary"}}}}
 _UPLOAD = {"requestBody": _BYTES}
@@ -34,29 +37,36 @@ class File(BaseModel):
 
 
 @routes.get("/sessions/{session_id}/files")
+@open_to_tokens("files")
 async def list_files(call: Call, session_id: str, cursor: Cursor = None, limit: Limit = 1000) -> Page[File]:
     return await _listing(call, session_id, "workspace", cursor, limit)
 
 
 @routes.get("/sessions/{session_id}/files/{path:path}", response_class=Response, responses={200: _BYTES})
+@open_to_tokens("files")
 async def get_file(call: Call, session_id: str, path: str) -> Response:
     return await _download(call, session_id, "workspace", path)
 
 
 @routes.put("/sessions/{session_id}/files/{path:path}", status_code=204, openapi_extra=_UPLOAD)
+@open_to_tokens("files")
 async def put_file(call: Call, session_id: str, path: str) -> None:
+    await browsers.require_plain_files(call, [path])
     async with files.editing(call.node, call.tenant, session_id):
-        await call.node.workspaces.put(session_id, path, call.stream())
+        await call.node.workspaces.put(session_id, path, _upload(call))
 
 
 @routes.delete("/sessions/{session_id}/files/{path:path}", status_code=204)
+@open_to_tokens("files")
 async def delete_file(call: Call, session_id: str, path: str) -> None:
     """Deletes a file, or a folder with all that is in it."""
+    await browsers.require_plain_files(call, [path])
     async with files.editing(call.node, call.tenant, session_id):
         await asyncio.to_thread(call.node.workspaces.delete, session_id, path)
 
 
 @routes.get("/sessions/{session_id}/archive", response_class=Response, responses={200: _BYTES})
+@open_to_tokens("files")
 async def get_archive(call: Call, session_id: str, format: Literal["tar", "zip"] | None = None) -> Response:
     """A tar, unless `format` or `Accept: application/zip` asks for a zip."""
     chosen: ArchiveFormat = format or ("zip" if call.accepts("application/zip") else "tar")
@@ -68,17 +78,29 @@ async def get_archive(call: Call, session_id: str, format: Literal["tar", "zip"]
 async def put_archive(call: Call, session_id: str) -> None:
     """Lays a tar (plain, gzip, bzip2 or xz) or a zip over the workspace: whole, or not at all."""
     async with files.editing(call.node, call.tenant, session_id) as folder:
-        await chores.unpack(call.node.workers, folder, call.stream())
+        await chores.unpack(call.node.workers, folder, _upload(call))
 
 
 @routes.get("/sessions/{session_id}/outputs")
+@open_to_tokens("files")
 async def list_outputs(call: Call, session_id: str, cursor: Cursor = None, limit: Limit = 1000) -> Page[File]:
     return await _listing(call, session_id, "outputs", cursor, limit)
 
 
 @routes.get("/sessions/{session_id}/outputs/{path:path}", response_class=Response, responses={200: _BYTES})
+@open_to_tokens("files")
 async def get_output(call: Call, session_id: str, path: str) -> Response:
     return await _download(call, session_id, "outputs", path)
+
+
+async def _upload(call: Call) -> AsyncIterator[bytes]:
+    """An upload holds its session's folder, so one that stalls must not keep the next run waiting."""
+    chunks = call.stream()
+    try:
+        while chunk := await asyncio.wait_for(anext(chunks), UPLOAD_IDLE_S):
+            yield chunk
+    except TimeoutError:
+        raise Problem(408, "upload_stalled", f"No data came for {UPLOAD_IDLE_S} s, so nothing was changed.") from None
 
 
 async def _listing(call: Call, session_id: str, place: Place, cursor: str | None, limit: int) -> Page[File]:

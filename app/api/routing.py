@@ -1,20 +1,29 @@
 """What every route shares: the caller is known before its body is read, and a JSON body is bounded and clean."""
 
 import json
+import math
 from collections.abc import Callable, Coroutine
-from typing import Any, NoReturn
+from contextlib import AbstractAsyncContextManager
+from typing import Any, ClassVar, TypeVar
 
 from fastapi import APIRouter, Request, Response
 from fastapi.routing import APIRoute
 
 from app.api import errors
-from app.api.auth import Caller, Scope, authenticate
+from app.api.auth import Caller, Scope, authenticate, forbidden
+from app.api.lapses import Lapses, LapsingStream
+from app.protocol.access import Grant
 from app.protocol.base import clean
-from app.protocol.problems import Problem, invalid
+from app.protocol.problems import Problem, invalid, not_found
 from app.runner.node import Node
+from app.store import runs
+
+Endpoint = TypeVar("Endpoint", bound=Callable[..., Any])
 
 MAX_BODY_BYTES = 48 * 2**20
 MAX_BODY_DEPTH = 100
+
+_OPEN_TO_TOKENS: dict[Callable[..., Any], Grant | None] = {}
 
 
 class Call(Request):
@@ -44,11 +53,19 @@ class Call(Request):
     def tenant(self) -> str:
         return self.caller.tenant
 
+    def while_valid(self) -> AbstractAsyncContextManager[None]:
+        """For a long wait: it ends with a 401 when the key is revoked or the token expires."""
+        lapses: Lapses = self.app.state.lapses
+        return lapses.while_valid(self.caller)
+
     def accepts(self, media_type: str) -> bool:
         return media_type in self.headers.get("accept", "").lower()
 
 
 class GuardedRoute(APIRoute):
+    read: ClassVar[Scope | None]
+    write: ClassVar[Scope]
+
     def get_route_handler(self) -> Callable[[Request], Coroutine[Any, Any, Response]]:
         handle = super().get_route_handler()
 
@@ -59,27 +76,73 @@ class GuardedRoute(APIRoute):
                 request.scope["headers"] = [*headers, (b"content-type", b"application/json")]
             call = Call(request.scope, request.receive)
             call.node = request.app.state.node
-            call.caller = await authenticate(call.node, call)
+            call.caller = caller = await authenticate(call.node, call)
+            if "session_id" in call.path_params:
+                call.path_params["session_id"] = call.path_params["session_id"].lower()
+            if caller.token:
+                await self._admit_token(call)
+            else:
+                self._admit_key(call)
             if self.body_field:
                 await call.read_document()
-            return await handle(call)
+            response = await handle(call)
+            if (caller.key_id or caller.token) and response.media_type == "text/event-stream":
+                return LapsingStream(response, request.app.state.lapses, caller)
+            return response
 
         return guard
 
+    def _admit_key(self, call: Call) -> None:
+        scopes, needed = call.caller.scopes, self.read if call.method == "GET" else self.write
+        if needed is None or needed in scopes:
+            return
+        # A key may look at what it may change. For `run`, that is what it has the id of: it cannot list or search.
+        by_id = call.path_params.keys() & {"run_id", "session_id"}
+        if needed == "read" and self.write in scopes and (self.write != "run" or by_id):
+            return
+        raise forbidden(
+            "Only the admin key may do this." if needed == "admin" else f"This key lacks the scope `{needed}`."
+        )
 
-def router(tag: str, *, read: Scope = "read", write: Scope = "run") -> APIRouter:
-    """Its GET routes need the scope `read`, and its others `write`."""
+    async def _admit_token(self, call: Call) -> None:
+        if self.endpoint not in _OPEN_TO_TOKENS:
+            raise forbidden("A token cannot do this. It needs a key, which belongs on your server.")
+        if session_id := call.path_params.get("session_id"):
+            call.caller.require_session(session_id)
+        if (run_id := call.path_params.get("run_id")) and (token := call.caller.token):
+            run = await call.node.database.read(lambda transaction: runs.get(transaction, run_id, call.tenant))
+            if run.session_id != token.session_id:
+                raise not_found("run")
+        if grant := _OPEN_TO_TOKENS[self.endpoint]:
+            call.caller.require_grant(grant)
+
+
+def open_to_tokens(grant: Grant | None = None) -> Callable[[Endpoint], Endpoint]:
+    """Lets a browser's token use a route. Its `session_id` or `run_id` in the path must be of the token's session."""
+
+    def mark(endpoint: Endpoint) -> Endpoint:
+        _OPEN_TO_TOKENS[endpoint] = grant
+        return endpoint
+
+    return mark
+
+
+def router(tag: str, *, read: Scope | None = "read", write: Scope = "run") -> APIRouter:
+    """Its GET routes need the scope `read`, and its others `write`. With None, any key may read."""
+    route_class = type("Route", (GuardedRoute,), {"read": read, "write": write})
     problem = {"description": "A problem", "content": {errors.MEDIA_TYPE: {"schema": errors.SCHEMA}}}
-    return APIRouter(route_class=GuardedRoute, tags=[tag], responses={"default": problem})
+    return APIRouter(route_class=route_class, tags=[tag], responses={"default": problem})
 
 
 def _parse(body: bytes) -> Any:
-    def refuse(constant: str) -> NoReturn:
-        raise ValueError(f"{constant} is not a number that JSON has")
+    def finite(text: str) -> float:
+        if not math.isfinite(number := float(text)):
+            raise ValueError(f"{text[:40]} is not a finite number")
+        return number
 
     too_deep = invalid("body", f"is nested more than {MAX_BODY_DEPTH} deep")
     try:
-        document = json.loads(body, parse_constant=refuse)
+        document = json.loads(body, parse_constant=finite, parse_float=finite)
     except ValueError as error:
         raise invalid("body", f"is not JSON: {error}") from None
     except RecursionError:

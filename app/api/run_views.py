@@ -9,7 +9,8 @@ from pydantic import BaseModel, Field
 from app.protocol.base import Json
 from app.protocol.log import Status
 from app.protocol.options import RunWarning
-from app.runner.plan import without_credentials
+from app.runner.intake import Draft
+from app.runner.plan import to_json, without_credentials
 from app.store import ledger, requests
 from app.store.database import Row, Transaction
 from app.store.tables import NANOS
@@ -34,6 +35,8 @@ class Run(BaseModel):
     usage: Json
     requests: list[Json] = Field(description="Those that wait for an answer")
     options: Json | None = Field(description="The effective ones, without header and variable values")
+    profile: str | None
+    profile_version: int | None
     warnings: list[RunWarning]
     user: str | None
     metadata: Json
@@ -42,6 +45,24 @@ class Run(BaseModel):
     created_at: datetime
     started_at: datetime | None
     ended_at: datetime | None
+
+    def for_token(self) -> "Run":
+        """Without what the server set up: warnings quote its rules, and metadata is its own."""
+        approvals = [request for request in self.requests if request["kind"] == "permission"]
+        return self.model_copy(update={"options": None, "warnings": [], "metadata": {}, "requests": approvals})
+
+
+class Rehearsal(BaseModel):
+    options: Json = Field(description="The effective ones, without header and variable values")
+    profile: str | None
+    profile_version: int | None
+    warnings: list[RunWarning]
+    user: str | None
+    timeout_s: float
+
+    @classmethod
+    def of(cls, draft: Draft) -> "Rehearsal":
+        return cls.model_validate(_planned(to_json(draft.plan)) | {"warnings": draft.warnings, "user": draft.user})
 
 
 def views(transaction: Transaction, rows: Sequence[Row]) -> list[Run]:
@@ -62,7 +83,16 @@ def _view(run: Row, totals: ledger.Totals, open_requests: list[Json]) -> Run:
             "unconfirmed_usd": totals.sum("unconfirmed") / NANOS,
             "usage": totals.usage,
             "requests": open_requests,
-            "options": without_credentials(run.plan["options"]),
-            "timeout_s": run.plan["timeout_s"],
         }
+        | _planned(run.plan)
     )
+
+
+def _planned(plan: Json) -> Json:
+    profile = plan.get("profile") or {}
+    return {
+        "options": without_credentials(plan["options"]),
+        "profile": profile.get("name"),
+        "profile_version": profile.get("version"),
+        "timeout_s": plan["timeout_s"],
+    }

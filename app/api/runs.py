@@ -1,18 +1,18 @@
 """Starting runs, following them and stepping in."""
 
 import asyncio
-import hashlib
-import json
 from contextlib import suppress
+from functools import partial
 from typing import Annotated, Any
 
 from fastapi import Body, Header, Query, Response
 from fastapi.responses import StreamingResponse
 
-from app.api import streams
+from app.api import browsers, streams
 from app.api.pages import Cursor, Limit, Page, page_of
-from app.api.routing import Call, router
-from app.api.run_views import Run, views
+from app.api.routing import Call, open_to_tokens, router
+from app.api.run_views import Rehearsal, Run, views
+from app.api.starting import idempotency_of, start_run
 from app.protocol.base import Json
 from app.protocol.log import Logged, Moved
 from app.protocol.problems import conflict
@@ -28,6 +28,7 @@ _BUSY = ("queued", "running")
 
 
 @routes.post("/runs", status_code=202, response_model=Run, responses={200: {"model": Run} | streams.RESPONSES[200]})
+@open_to_tokens("prompt")
 async def create_run(
     call: Call,
     request: RunRequest,
@@ -35,12 +36,8 @@ async def create_run(
     wait: Wait = 0,
     idempotency_key: Annotated[str | None, Header(min_length=1, max_length=255)] = None,
 ) -> Any:
-    """202 with the run; with `wait`, 200 once it has ended or is waiting; with `Accept: text/event-stream`, its stream."""
-    idempotency = None
-    if idempotency_key:
-        digest = hashlib.sha256(json.dumps(await call.json(), sort_keys=True).encode()).hexdigest()
-        idempotency = intake.Idempotency(idempotency_key, digest)
-    accepted = await intake.accept(call.node, call.tenant, request, idempotency)
+    """202 with the run. With `wait`, 200 once it ends or is waiting. With `Accept: text/event-stream`, its stream."""
+    accepted = await start_run(call, request, idempotency_of(idempotency_key, await call.json()))
     headers = {"location": f"/runs/{accepted.id}"}
     if call.accepts("text/event-stream"):
         stream = streams.View(call, accepted.session_id, accepted.first_seq - 1, accepted.id).stream()
@@ -52,25 +49,34 @@ async def create_run(
     return run
 
 
+@routes.post("/runs/dry-run")
+async def rehearse_run(call: Call, request: RunRequest) -> Rehearsal:
+    """What POST /runs would make of this body, or the problem that it would find in it. Nothing is stored."""
+    return Rehearsal.of(await intake.rehearse(call.node, call.tenant, request))
+
+
 @routes.get("/runs/{run_id}")
+@open_to_tokens()
 async def get_run(call: Call, run_id: str, wait: Wait = 0) -> Run:
     def read(transaction: Transaction) -> Run:
         return views(transaction, [runs.get(transaction, run_id, call.tenant)])[0]
 
     if wait:
         with suppress(TimeoutError):
-            async with asyncio.timeout(wait):
+            async with asyncio.timeout(wait), call.while_valid():
                 await _until_settled(call, run_id)
-    return await call.node.database.read(read)
+    run = await call.node.database.read(read)
+    return run.for_token() if call.caller.token else run
+
+
+def _with_session(call: Call, run_id: str, transaction: Transaction) -> tuple[Row, Row]:
+    """The session is read first, so that no change of status can fall between the two."""
+    session = sessions.get(transaction, runs.get(transaction, run_id, call.tenant).session_id, call.tenant)
+    return session, runs.get(transaction, run_id)
 
 
 async def _until_settled(call: Call, run_id: str) -> None:
-    def read(transaction: Transaction) -> tuple[Row, Row]:
-        # The session is read first, so that no change of status can fall between the two.
-        session = sessions.get(transaction, runs.get(transaction, run_id, call.tenant).session_id, call.tenant)
-        return session, runs.get(transaction, run_id)
-
-    session, run = await call.node.database.read(read)
+    session, run = await call.node.database.read(partial(_with_session, call, run_id))
     status = run.status
     with call.node.feeds.follow(session.id, session.last_seq) as feed:
         while status in _BUSY and (items := await feed.next()):
@@ -80,6 +86,7 @@ async def _until_settled(call: Call, run_id: str) -> None:
 
 
 @routes.get("/runs/{run_id}/events", response_class=Response, responses=streams.RESPONSES | {204: {}})
+@open_to_tokens()
 async def run_events(
     call: Call,
     run_id: str,
@@ -89,15 +96,19 @@ async def run_events(
     limit: Limit = 1000,
 ) -> Response:
     """The stream, which closes after the run's last event; with `Accept: application/json`, a list."""
-    run = await call.node.database.read(lambda transaction: runs.get(transaction, run_id, call.tenant))
+    session, run = await call.node.database.read(partial(_with_session, call, run_id))
     position = max(streams.position(last_event_id, cursor, after), run.first_seq - 1)
     view = streams.View(call, run.session_id, position, run.id)
     if streams.wants_list(call):
         return await view.listed(limit)
-    return Response(status_code=204) if run.last_seq and position >= run.last_seq else view.stream()
+    if run.last_seq:
+        return Response(status_code=204) if position >= run.last_seq else view.stream()
+    # A position in the future would follow the log from past the run's end, and never see it.
+    return view.stream(follow_from=min(position, session.last_seq))
 
 
 @routes.post("/runs/{run_id}/cancel")
+@open_to_tokens("cancel")
 async def cancel_run(call: Call, run_id: str) -> Run:
     """Works in every phase, and again does nothing. The session stays usable."""
     await control.cancel(call.node, call.tenant, run_id)
@@ -105,6 +116,7 @@ async def cancel_run(call: Call, run_id: str) -> Run:
 
 
 @routes.post("/runs/{run_id}/messages", status_code=202)
+@open_to_tokens("prompt")
 async def steer_run(call: Call, run_id: str, message: Message) -> Run:
     """The message reaches the model at its next turn."""
     await control.steer(call.node, call.tenant, run_id, message.content)
@@ -118,7 +130,9 @@ async def change_run(call: Call, run_id: str, change: RunChange) -> Run:
 
 
 @routes.post("/runs/{run_id}/requests/{request_id}")
+@open_to_tokens("approve")
 async def answer_request(call: Call, run_id: str, request_id: str, answer: Annotated[Json, Body()]) -> dict[str, str]:
+    await browsers.require_plain_answer(call, run_id, request_id, answer)
     await control.answer(call.node, call.tenant, run_id, request_id, answer, call.caller.name)
     return {"id": request_id, "status": "answered"}
 
@@ -131,6 +145,7 @@ async def list_requests(call: Call, cursor: Cursor = None, limit: Limit = 100) -
 
 
 @routes.get("/runs/{run_id}/diff", response_class=Response, responses={200: {"content": {"text/x-diff": {}}}})
+@open_to_tokens("files")
 async def run_diff(call: Call, run_id: str) -> Response:
     """What the run changed, as a patch that `git apply` takes."""
     run = await call.node.database.read(lambda transaction: runs.get(transaction, run_id, call.tenant))

@@ -11,7 +11,7 @@ from pydantic import BaseModel, Field, model_validator
 
 from app.api import streams
 from app.api.pages import Cursor, Limit, Page, page_of
-from app.api.routing import Call, router
+from app.api.routing import Call, open_to_tokens, router
 from app.protocol.base import Json, Shape
 from app.protocol.options import Name
 from app.protocol.problems import invalid, not_found
@@ -35,6 +35,14 @@ class Session(BaseModel):
 class NewSession(Shape):
     session_id: UUID | None = None
     user: Name | None = None
+    fork_of: UUID | None = Field(None, description="Start with this session's conversation and files")
+    at: UUID | None = Field(None, description="As they were at the event with this `uuid`")
+
+    @model_validator(mode="after")
+    def _at_needs_a_source(self) -> Self:
+        if self.at and not self.fork_of:
+            raise ValueError("`at` needs fork_of")
+        return self
 
 
 class Rewind(Shape):
@@ -64,10 +72,13 @@ def _views(transaction: Transaction, rows: Sequence[Row]) -> list[Session]:
 
 @routes.post("/sessions", status_code=201)
 async def create_session(call: Call, wanted: NewSession | None = None) -> Session:
-    """An empty session, to upload files into and then `resume`."""
+    """An empty session or a fork, to upload files into and then `resume`."""
     wanted = wanted or NewSession()
     return await get_session(
-        call, await housekeeping.create_session(call.node, call.tenant, wanted.session_id, wanted.user)
+        call,
+        await housekeeping.create_session(
+            call.node, call.tenant, wanted.session_id, wanted.user, wanted.fork_of, wanted.at
+        ),
     )
 
 
@@ -83,6 +94,7 @@ async def list_sessions(call: Call, user: str | None = None, cursor: Cursor = No
 
 
 @routes.get("/sessions/{session_id}")
+@open_to_tokens()
 async def get_session(call: Call, session_id: str) -> Session:
     return await call.node.database.read(lambda t: _views(t, [sessions.get(t, session_id, call.tenant)])[0])
 
@@ -101,6 +113,7 @@ async def rewind_session(call: Call, session_id: str, point: Rewind) -> Session:
 
 
 @routes.get("/sessions/{session_id}/events", response_class=Response, responses=streams.RESPONSES)
+@open_to_tokens()
 async def session_events(
     call: Call,
     session_id: str,
@@ -116,6 +129,7 @@ async def session_events(
 
 
 @routes.get("/sessions/{session_id}/events/{event_id}", response_model=Json)
+@open_to_tokens()
 async def get_event(call: Call, session_id: str, event_id: Annotated[int, Path(ge=1, le=streams.MAX_ID)]) -> Response:
     """One event whole, however large."""
 

@@ -10,6 +10,7 @@ from msgspec import Raw
 from msgspec.json import encode
 from sse_starlette import EventSourceResponse
 
+from app.api.browsers import shown_to_token
 from app.api.events import bounded, delta_events, events_of
 from app.api.routing import Call
 from app.protocol.base import Json
@@ -37,14 +38,18 @@ class View:
     def events(self, logged: Logged) -> list[tuple[int, Json]]:
         if self.run_id not in (None, logged.run_id):
             return []
-        return [(seq, event) for seq, event in events_of(self.session_id, logged) if seq > self.after]
+        events = [(seq, event) for seq, event in events_of(self.session_id, logged) if seq > self.after]
+        if self.call.caller.token:
+            return [(seq, shown) for seq, event in events if (shown := shown_to_token(event))]
+        return events
 
     def ends_with(self, logged: Logged) -> bool:
         return logged.run_id == self.run_id and isinstance(logged.entry, Moved) and logged.entry.status in ENDED
 
-    def stream(self) -> Response:
+    def stream(self, follow_from: int | None = None) -> Response:
         ping_s = self.call.node.settings.heartbeat_s
-        return EventSourceResponse(self._frames(), ping=ping_s, sep="\n", send_timeout=SEND_TIMEOUT_S)
+        frames = self._frames(self.after if follow_from is None else follow_from)
+        return EventSourceResponse(frames, ping=ping_s, sep="\n", send_timeout=SEND_TIMEOUT_S)
 
     async def listed(self, limit: int) -> Response:
         found: list[tuple[int, Json]] = []
@@ -53,13 +58,14 @@ class View:
             page = await self.call.node.database.read(partial(log.page, session_id=self.session_id, after=position))
             found += (event for logged in page for event in self.events(logged))
             ended, position = not page or any(map(self.ends_with, page)), page[-1].seq if page else position
-        data = [Raw(bounded(self.session_id, seq, event | {"event_id": seq})) for seq, event in found[:limit]]
+        numbered = ((seq, {"id": seq} | event | {"event_id": seq}) for seq, event in found[:limit])
+        data = [Raw(bounded(self.session_id, seq, event)) for seq, event in numbered]
         cursor = str(found[limit - 1][0]) if len(found) > limit else None
         return Response(encode({"data": data, "next": cursor}), media_type="application/json")
 
-    async def _frames(self) -> AsyncIterator[bytes]:
+    async def _frames(self, follow_from: int) -> AsyncIterator[bytes]:
         """Everything that is ready goes out in one write."""
-        with self.call.node.feeds.follow(self.session_id, self.after, deltas=True) as feed:
+        with self.call.node.feeds.follow(self.session_id, follow_from, deltas=True) as feed:
             while items := await feed.next():
                 frames: list[bytes] = []
                 for item in items:

@@ -108,6 +108,7 @@ class Webhook(Shape):
 
 class RunRequest(Message):
     options: Options = Options()
+    profile: Name | None = None
     workspace: Workspace = Workspace()
     user: Name | None = None
     metadata: Json = Field(default_factory=dict, max_length=100)

@@ -5,17 +5,21 @@ from collections.abc import Callable
 from dataclasses import replace
 from itertools import count
 
+from msgspec import structs
 from msgspec.json import encode
 
 from app.gateway import Completion, Gateway, Model, ModelError, Request, retry_delay_s
 from app.protocol.base import Json, text_block, text_of
 from app.protocol.frames import AskAside, AskModel, Failure, FailureError, Summarize
 from app.protocol.log import MAIN, Notice, Reply, ThinkingDropped
+from app.protocol.masks import mask_of
 from app.protocol.options import Options
 from app.protocol.tokens import estimate
 from app.runner.budget import Budget
 from app.runner.history import abridged
 from app.runner.journal import Journal
+from app.runner.limits import Fence
+from app.runner.masking import DeltaMasks, Masks
 from app.store.feed import Deltas
 
 REPLY_TOKENS = 32_000
@@ -26,6 +30,8 @@ SEARCHES_PER_CALL = 5
 TOKENS_PER_SEARCH = 20_000
 OVERLOADS_BEFORE_FALLBACK = 3
 ABRIDGEMENTS = 5
+
+_MENDED_BY_ABRIDGING = ("context_overflow", "model_thinking_mismatch", "model_bad_request")
 
 OnEvents = Callable[[list[Json]], None]
 
@@ -40,16 +46,23 @@ class Asking:
         retries: int,
         relay: Callable[[Deltas], None],
         run_id: str,
+        fence: Fence,
+        masks: Masks,
     ) -> None:
         self._gateway, self._journal, self._budget, self._options = gateway, journal, budget, options
         self._retries, self._relay, self._run_id = retries, relay, run_id
+        self._fence, self._masks = fence, masks
         self.model = gateway.model(options.model)
+        self.api_key: str | None = None
+        """The tenant's own."""
 
     async def reply(self, call: AskModel) -> Reply:
         history, turn = self._journal.histories[call.agent], self._journal.turns.get(call.agent, 0) + 1
 
+        deltas = DeltaMasks(self._masks)
+
         def relay(events: list[Json]) -> None:
-            self._relay(Deltas(self._run_id, call.agent, turn, events))
+            self._relay(Deltas(self._run_id, call.agent, turn, deltas.apply(events) if self._masks else events))
 
         async def ask() -> tuple[Completion, Model]:
             request = self._request(call.agent, call.model, history.messages(), REPLY_TOKENS)
@@ -66,9 +79,19 @@ class Asking:
             self._journal.add(ThinkingDropped(call.agent))
             completion, model = await ask()
         reply = Reply(call.agent, turn, completion.message, model.context_window, completion.cut_call)
-        self._journal.add(reply)
+        self._record(reply)
         self._budget.check()
         return reply
+
+    def _record(self, reply: Reply) -> None:
+        """The worker carries out what the model really wrote, and the log has it masked."""
+        blocks = reply.message["content"]
+        masked = self._masks.apply(blocks)
+        self._journal.add(structs.replace(reply, message=reply.message | {"content": masked}))
+        changed = next((index for index, block in enumerate(blocks) if block != masked[index]), len(blocks))
+        # A signature covers its thinking and what came before it.
+        if any(block["type"] in ("thinking", "redacted_thinking") for block in blocks[changed:]):
+            self._journal.add(ThinkingDropped(reply.agent))
 
     async def summary(self, call: Summarize) -> str:
         history = self._journal.histories[call.agent]
@@ -80,13 +103,16 @@ class Asking:
                 completion, _ = await self._complete(request, "compaction", min(tokens, request.model.context_window))
                 return text_of(completion.message["content"])
             except FailureError as error:
-                if error.failure.code not in ("context_overflow", "model_thinking_mismatch") or level == ABRIDGEMENTS:
+                if error.failure.code not in _MENDED_BY_ABRIDGING or level == ABRIDGEMENTS:
                     raise
         raise AssertionError
 
     async def aside(self, call: AskAside) -> list[Json]:
-        model = self._gateway.small_model(self.model)
-        request = Request(model, call.system, b"[]", _followed_by([], call.prompt), ASIDE_TOKENS, cache=False)
+        small = self._gateway.small_model(self.model)
+        model = self.model if self._fence.model_fault(small.id) else small
+        request = Request(
+            model, call.system, b"[]", _followed_by([], self._masks.text(call.prompt)), ASIDE_TOKENS, cache=False
+        )
         tokens = estimate([call.system, call.prompt])
         if call.purpose == "web_search":
             domains = {"allowed_domains": call.allowed_domains, "blocked_domains": call.blocked_domains}
@@ -110,6 +136,9 @@ class Asking:
     async def _complete(
         self, request: Request, purpose: str, prompt_tokens: int, on_events: OnEvents | None = None
     ) -> tuple[Completion, Model]:
+        # Agent files, settings files and the Agent tool name models too, and none of them passed through intake.
+        if fault := self._fence.model_fault(request.model.id):
+            raise FailureError(Failure("outside_limits", f"{fault}."))
         overloads = 0
         for attempt in count(1):
             try:
@@ -119,7 +148,7 @@ class Asking:
                 fallback = self._options.fallback_model if purpose in ("turn", "subagent", "compaction") else None
                 falling_back = fallback and error.kind == "overloaded" and overloads == OVERLOADS_BEFORE_FALLBACK
                 if not falling_back and (not error.retryable or attempt > self._retries):
-                    raise FailureError(_failure(error)) from error
+                    raise FailureError(self._failure(error)) from error
                 delay_s = 0 if falling_back else retry_delay_s(attempt, error)
                 fields = {"attempt": attempt, "max_retries": self._retries, "retry_delay_ms": round(delay_s * 1000)}
                 if falling_back:
@@ -140,7 +169,9 @@ class Asking:
             searches,
         )
         try:
-            completion = await self._gateway.send(replace(request, max_tokens=reservation.max_tokens), on_events)
+            completion = await self._gateway.send(
+                replace(request, max_tokens=reservation.max_tokens, api_key=self.api_key), on_events
+            )
         except BaseException as error:
             if isinstance(error, ModelError) and not error.maybe_billed:
                 self._budget.settle(reservation, None)
@@ -150,11 +181,11 @@ class Asking:
         self._budget.settle(reservation, completion.usage)
         return completion
 
+    def _failure(self, error: ModelError) -> Failure:
+        code = "context_overflow" if error.kind == "too_long" or error.status == 413 else f"model_{error.kind}"
+        message = str(error).replace(self.api_key, mask_of("model key")) if self.api_key else str(error)
+        return Failure(code, message, error.retryable, error.status)
+
 
 def _followed_by(messages: list[bytes], text: str) -> list[bytes]:
     return [*messages, encode({"role": "user", "content": [text_block(text)]})]
-
-
-def _failure(error: ModelError) -> Failure:
-    code = "context_overflow" if error.kind == "too_long" or error.status == 413 else f"model_{error.kind}"
-    return Failure(code, str(error), error.retryable, error.status)

@@ -10,14 +10,15 @@ from pydantic import ValidationError
 
 from app.outbound import Outbound, OutboundError
 from app.permissions import check_rule
-from app.protocol.answers import ANSWERS, Allow, HookAnswer
+from app.protocol.answers import ANSWERS, Allow, HookAnswer, PermissionUpdate
 from app.protocol.base import Json, Shape, clean
 from app.protocol.channel import BadFrameError
 from app.protocol.frames import AskCaller
-from app.protocol.options import ClientHandler, CommandHandler, HttpHandler, Options, SdkServer
+from app.protocol.options import HttpHandler, Options
 from app.runner.credentials import Credentials
 from app.runner.journal import Journal
 from app.runner.plan import to_json
+from app.runner.reach import handlers
 from app.store import requests, runs
 from app.store.database import Row, Transaction
 
@@ -25,22 +26,18 @@ HTTP_TIMEOUT_S = 60
 CLIENT_TIMEOUT_S = {"permission": 7 * 86400, "hook": 3600, "tool": 86400}
 
 
-def handlers(options: Options) -> dict[str, ClientHandler | HttpHandler]:
-    """The handlers outside the sandbox, by their addresses."""
-    found = {hook.address: hook.handler for hook in options.all_hooks() if not isinstance(hook.handler, CommandHandler)}
-    servers = options.mcp_servers.items()
-    found |= {f"mcp_servers.{name}": server.handler for name, server in servers if isinstance(server, SdkServer)}
-    return found | ({"can_use_tool": options.can_use_tool} if options.can_use_tool else {})
-
-
 def parse_answer(kind: str, body: Any) -> Shape:
     """Raises ValueError where `body` is no answer to this kind of request."""
     answer: Shape = ANSWERS[kind].validate_python(body)
-    approval = answer.hook_specific_output.decision if isinstance(answer, HookAnswer) else answer
-    for update in (approval.updated_permissions or []) if isinstance(approval, Allow) else []:
+    for update in updates_in(answer):
         for rule in update.rules:
             check_rule(f"{rule.tool_name}({rule.rule_content})" if rule.rule_content else rule.tool_name)
     return answer
+
+
+def updates_in(answer: Shape) -> list[PermissionUpdate]:
+    approval = answer.hook_specific_output.decision if isinstance(answer, HookAnswer) else answer
+    return (approval.updated_permissions or []) if isinstance(approval, Allow) else []
 
 
 class Callbacks:
@@ -55,6 +52,7 @@ class Callbacks:
         handler = self._handlers.get(call.handler)
         if handler is None:
             raise BadFrameError(f"there is no handler at {call.handler!r}")
+        call = self._credentials.masks.apply(call)
         if isinstance(handler, HttpHandler):
             return self._post(call, handler)
         timeout_s = handler.timeout_s or CLIENT_TIMEOUT_S[call.kind]
@@ -76,7 +74,7 @@ class Callbacks:
                 raise ValueError("the service restarted during the call, and a tool is never called twice")
             answer = await self._exchange(request, handler, timeout_s)
         except (OutboundError, ValueError) as error:
-            by = _cause(error)
+            by = self._credentials.masks.text(_cause(error))
 
         def close(transaction: Transaction) -> None:
             row = requests.get(transaction, self._run.id, request["id"])
@@ -97,7 +95,8 @@ class Callbacks:
         )
         if not 200 <= status < 300:
             raise ValueError(f"the handler answered with HTTP {status}")
-        return to_json(parse_answer(request["kind"], clean(json.loads(body or b"{}"))))
+        # A handler may echo its headers, and the worker must not learn them.
+        return self._credentials.masks.apply(to_json(parse_answer(request["kind"], clean(json.loads(body or b"{}")))))
 
 
 def _cause(error: Exception) -> str:

@@ -1,41 +1,57 @@
 """Finds what is wrong with a run's request beyond its types, and names the field."""
 
+import asyncio
 import re
-from collections.abc import Callable, Iterator
+import time
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import PurePosixPath
 from typing import Any
 
 from app.gateway import Gateway
 from app.outbound import check_host_pattern, check_url
 from app.permissions import check_rule, hook_matcher
-from app.protocol.options import Options, RemoteServer, SdkServer, SecretRef, StdioServer, Values
+from app.protocol.options import SESSION_CHOICE, Options, SdkServer, Values
 from app.protocol.paths import relative_path
 from app.protocol.problems import invalid, invalid_fields
 from app.protocol.runs import RunRequest
-from app.runner.callbacks import handlers
+from app.runner.plan import HIDDEN
+from app.runner.reach import environments, targets
 from app.schemas import check_schema
 
 Check = tuple[str, Callable[[Any], object], Any]
+Fault = tuple[str, str]
 
+SCHEMAS_CPU_S = 2
+
+# One thread, so that costly schemas can hold up nothing but other schemas.
+_SCHEMA_THREAD = ThreadPoolExecutor(1, "schemas")
 _HEADER_NAME = re.compile(r"[!#$%&'*+.^_`|~0-9A-Za-z-]+")
 
 
 def check_request(request: RunRequest) -> None:
-    checks = [(f"options.{field}", check, value) for field, check, value in _option_checks(request.options)]
-    checks.append(("workspace.files", _check_files, request.workspace.files))
+    if faults := list(_faults(_option_checks(request.options), "options.")):
+        raise invalid_fields(faults)
+
+
+async def check_run(request: RunRequest) -> None:
+    checks: list[Check] = [("workspace.files", _check_files, request.workspace.files)]
     if request.webhook:
         checks.append(("webhook.url", check_url, request.webhook.url))
     if git := request.workspace.git:
         checks.append(("workspace.git.url", check_url, git.url))
-        if git.secret:
-            checks.append(("workspace.git.secret", _check_value, SecretRef(secret=git.secret)))
-    faults = list(_session_faults(request))
-    for field, check, value in checks:
-        try:
-            check(value)
-        except ValueError as error:
-            faults.append((field, str(error)))
-    if faults:
+    if faults := [*_session_faults(request), *await _option_faults(request.options), *_faults(checks)]:
+        raise invalid_fields(faults)
+
+
+async def check_profile(options: Options) -> None:
+    choices = sorted(options.model_fields_set & SESSION_CHOICE)
+    faults = [(f"options.{name}", "chooses a session, which only a run can do") for name in choices]
+    headers = ((f"{field}.headers", target.headers) for field, target in targets(options).items())
+    for field, values in (*environments(options), *headers):
+        hidden = (name for name, value in values.items() if value == HIDDEN)
+        faults += [(f"options.{field}.{name}", "was hidden when it was read. Give the value again") for name in hidden]
+    if faults := faults + await _option_faults(options):
         raise invalid_fields(faults)
 
 
@@ -44,10 +60,15 @@ def check_models(gateway: Gateway, options: Options, prefix: str = "options.") -
     model = gateway.model(options.model)
     if refusal := model.refusal(options.thinking, options.effort):
         raise invalid(f"{prefix}{'thinking' if model.refusal(options.thinking, None) else 'effort'}", refusal)
+    if options.max_budget_usd is not None:
+        check_prices(gateway, options, f"{prefix}max_budget_usd")
+
+
+def check_prices(gateway: Gateway, options: Options, field: str) -> None:
     for name in models_of(options):
-        if options.max_budget_usd is not None and gateway.model(name).price is None:
+        if gateway.model(name).price is None:
             message = f"{name} has no known price, so no budget can hold. Give it one in RUNYARD_MODELS_FILE."
-            raise invalid(f"{prefix}max_budget_usd", message)
+            raise invalid(field, message)
 
 
 def models_of(options: Options) -> list[str]:
@@ -55,7 +76,39 @@ def models_of(options: Options) -> list[str]:
     return [name for name in named if name and name != "inherit"]
 
 
-def _session_faults(request: RunRequest) -> Iterator[tuple[str, str]]:
+def _faults(checks: Iterable[Check], prefix: str = "") -> Iterator[Fault]:
+    for field, check, value in checks:
+        try:
+            check(value)
+        except ValueError as error:
+            yield prefix + field, str(error)
+
+
+async def _option_faults(options: Options) -> list[Fault]:
+    faults = list(_faults(_option_checks(options), "options."))
+    if schemas := list(_schema_checks(options)):
+        faults += await asyncio.get_running_loop().run_in_executor(_SCHEMA_THREAD, _schema_faults, schemas)
+    return faults
+
+
+def _schema_faults(checks: list[Check]) -> list[Fault]:
+    faults, deadline = list[Fault](), time.thread_time() + SCHEMAS_CPU_S
+    for check in checks:
+        if time.thread_time() > deadline:
+            return [*faults, (f"options.{check[0]}", "the schemas up to this one are too costly to compile")]
+        faults += _faults([check], "options.")
+    return faults
+
+
+def _schema_checks(options: Options) -> Iterator[Check]:
+    if options.output_format:
+        yield "output_format.schema", check_schema, options.output_format.json_schema
+    for name, server in options.mcp_servers.items():
+        for index, tool in enumerate(server.tools if isinstance(server, SdkServer) else []):
+            yield f"mcp_servers.{name}.tools.{index}.input_schema", check_schema, tool.input_schema
+
+
+def _session_faults(request: RunRequest) -> Iterator[Fault]:
     options = request.options
     resumes = options.resume or options.continue_conversation
     if options.resume and options.continue_conversation:
@@ -79,39 +132,23 @@ def _option_checks(options: Options) -> Iterator[Check]:
     yield from each("plugins", _check_folder, [plugin.path for plugin in options.plugins])
     yield from each("network.allow", check_host_pattern, options.network.allow if options.network else [])
     yield "cwd", _check_folder, options.cwd or "."
-    yield "env", _check_env, options.env
+    yield from ((field, _check_env, values) for field, values in environments(options))
     if settings := options.settings:
         for kind in ("allow", "ask", "deny"):
             yield from each(f"settings.permissions.{kind}", check_rule, getattr(settings.permissions, kind))
         folders = settings.permissions.additional_directories
         yield from each("settings.permissions.additional_directories", _check_folder, folders)
-        yield "settings.env", _check_env, settings.env
-    if options.output_format:
-        yield "output_format.schema", check_schema, options.output_format.json_schema
     for name, agent in options.agents.items():
         yield from each(f"agents.{name}.tools", _check_agent_tool, agent.tools or [])
         yield from each(f"agents.{name}.disallowed_tools", check_rule, agent.disallowed_tools)
     for hook in options.all_hooks():
         yield f"{hook.address.rpartition('.hooks.')[0]}.matcher", hook_matcher, hook.matcher
-    yield from _server_checks(options)
-
-
-def _server_checks(options: Options) -> Iterator[Check]:
-    addresses: dict[str, Any] = dict(handlers(options))
     for name, server in options.mcp_servers.items():
-        field = f"mcp_servers.{name}"
-        if isinstance(server, RemoteServer):
-            addresses[field] = server
-        elif isinstance(server, StdioServer):
-            yield f"{field}.env", _check_env, server.env
-        elif isinstance(server, SdkServer):
-            yield f"{field}.tools", _check_distinct, [tool.name for tool in server.tools]
-            for index, tool in enumerate(server.tools):
-                yield f"{field}.tools.{index}.input_schema", check_schema, tool.input_schema
-    for field, target in addresses.items():
-        if target.type != "client":
-            yield f"{field}.url", check_url, target.url
-            yield f"{field}.headers", _check_headers, target.headers
+        if isinstance(server, SdkServer):
+            yield f"mcp_servers.{name}.tools", _check_distinct, [tool.name for tool in server.tools]
+    for field, target in targets(options).items():
+        yield f"{field}.url", check_url, target.url
+        yield f"{field}.headers", _check_headers, target.headers
 
 
 def _check_agent_tool(rule: str) -> None:
@@ -135,21 +172,14 @@ def _check_files(files: dict[str, bytes]) -> None:
             raise ValueError(f"{clash!r} cannot be both a file and the folder of {path!r}")
 
 
-def _check_value(value: str | SecretRef) -> None:
-    if isinstance(value, SecretRef):
-        raise ValueError("secrets are not supported")
-
-
 def _check_env(values: Values) -> None:
     for name, value in values.items():
-        _check_value(value)
         if not name or "=" in name or "\0" in f"{name}{value}":
             raise ValueError(f"{name!r}: a variable needs a name without '=', and can hold no NUL")
 
 
 def _check_headers(values: Values) -> None:
     for name, value in values.items():
-        _check_value(value)
         if not _HEADER_NAME.fullmatch(name):
             raise ValueError(f"{name!r} is not a header's name")
         if isinstance(value, str) and not (value.isascii() and value.isprintable()):

@@ -5,15 +5,18 @@ from functools import partial
 from pydantic import ValidationError
 
 from app.permissions import RuleError
+from app.protocol.access import Limits
 from app.protocol.base import Json
 from app.protocol.log import ENDED, Cancelled, Changed, Queued
 from app.protocol.problems import conflict, from_faults, invalid
 from app.protocol.runs import RunChange
 from app.runner import checks
-from app.runner.callbacks import parse_answer
+from app.runner.callbacks import parse_answer, updates_in
+from app.runner.layering import locked_by
+from app.runner.limits import Fence
 from app.runner.node import Node
-from app.runner.plan import Plan, to_json
-from app.store import admission, endings, requests, runs
+from app.runner.plan import Pinned, Plan, to_json
+from app.store import admission, endings, requests, runs, tenants
 from app.store.database import Row, Transaction
 from app.store.tables import now
 
@@ -47,6 +50,8 @@ async def change(node: Node, tenant: str, run_id: str, wanted: RunChange) -> Non
     def work(transaction: Transaction) -> None:
         run = _active(transaction, tenant, run_id)
         plan = Plan.model_validate(run.plan)
+        for name, value in changes.items():
+            _require_open(node, transaction, run, name, value, name)
         options = plan.options.model_copy(update=changes)
         checks.check_models(node.gateway, options, prefix="")
         plan = plan.model_copy(update={"options": options})
@@ -64,11 +69,15 @@ async def answer(node: Node, tenant: str, run_id: str, request_id: str, body: Js
         if not request.client:
             raise conflict("not_for_clients", "This request went to an http handler, whose response is its answer.")
         try:
-            given = to_json(parse_answer(request.kind, body))
+            parsed = parse_answer(request.kind, body)
         except ValidationError as error:
             raise from_faults(error.errors(), body) from None
         except RuleError as error:
             raise invalid("updated_permissions", str(error)) from None
+        for update in updates_in(parsed):
+            if update.type == "setMode" and update.mode:
+                _require_open(node, transaction, run, "permission_mode", update.mode, "updated_permissions")
+        given = to_json(parsed)
         if request.reason == "answered" and request.answer == given:
             return
         if request.reason or request.expires_at < now():
@@ -87,6 +96,15 @@ async def expire_requests(node: Node) -> None:
 
     for request in await node.database.read(requests.overdue):
         await node.database.write(partial(expire, request.run_id, request.id))
+
+
+def _require_open(node: Node, transaction: Transaction, run: Row, option: str, value: str, field: str) -> None:
+    """A run's model or mode changes only as far as its profile and its tenant's limits let it."""
+    if (profile := run.plan.get("profile")) and option in profile["locked"]:
+        raise invalid(field, f"{option} {locked_by(Pinned(**profile))}")
+    fence = Fence(node.gateway, Limits.model_validate(tenants.get(transaction, run.tenant).limits))
+    if fault := fence.model_fault(value) if option == "model" else fence.mode_fault(value):
+        raise invalid(field, fault)
 
 
 def _active(transaction: Transaction, tenant: str, run_id: str) -> Row:

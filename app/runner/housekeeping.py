@@ -17,10 +17,22 @@ def unused_id(transaction: Transaction, wanted: UUID | None) -> str:
     return str(wanted or uuid4())
 
 
-async def create_session(node: Node, tenant: str, wanted: UUID | None, user: str | None) -> str:
+async def create_session(
+    node: Node, tenant: str, wanted: UUID | None, user: str | None, fork_of: UUID | None, at: UUID | None
+) -> str:
     def create(transaction: Transaction) -> str:
         admission.lock(transaction)
-        sessions.create(transaction, session_id := unused_id(transaction, wanted), tenant, user, home=node.id)
+        session_id = unused_id(transaction, wanted)
+        if fork_of:
+            source = sessions.get(transaction, str(fork_of), tenant, lock=True)
+            point = (
+                branches.at_event(transaction, source.id, at, "at")
+                if at
+                else branches.latest_point(transaction, source)
+            )
+            branches.fork(transaction, source, session_id, user, point)
+        else:
+            sessions.create(transaction, session_id, tenant, user, home=node.id)
         return session_id
 
     return await node.database.write(create)

@@ -1,25 +1,28 @@
-"""Accepts a run: finds its session, settles its options and queues it, all in one transaction."""
+"""Accepts a run: finds its session, settles its plan and queues it, all in one transaction."""
 
 import time
 from dataclasses import dataclass
 from functools import partial
 
-from app.permissions import warnings as permission_warnings
+from app.protocol.access import Limits
 from app.protocol.base import text_of
 from app.protocol.log import Moved, Queued
-from app.protocol.options import SESSION_CHOICE, Options, RunWarning
-from app.protocol.problems import conflict
+from app.protocol.options import RunWarning
+from app.protocol.problems import Problem, conflict
 from app.protocol.runs import RunRequest
 from app.runner import checks, control
 from app.runner.files import require_idle
 from app.runner.housekeeping import unused_id
+from app.runner.limits import Fence
 from app.runner.node import Node
 from app.runner.plan import Plan, to_json
-from app.store import admission, branches, log, runs, sessions
+from app.runner.planning import Planner
+from app.store import admission, branches, log, runs, sessions, spend, tenants
 from app.store.database import Row, Transaction
 from app.store.tables import new_id, now
 
 SEARCHED_PROMPT_CHARS = 20_000
+RETRY_AFTER_S = 5
 
 _INEXACT_FILES = RunWarning(
     code="files_from_run_start",
@@ -42,20 +45,54 @@ class Accepted:
 
 
 @dataclass(frozen=True)
-class _Session:
-    id: str
-    previous: Plan | None = None
-    busy: bool = False
-    warnings: tuple[RunWarning, ...] = ()
+class Draft:
+    """A run as it would be accepted. Making one changes nothing."""
+
+    plan: Plan
+    warnings: list[RunWarning]
+    user: str | None
+    tenant: Row
+    source: Row | None
+    """The session that it resumes or forks."""
+    point: branches.Point | None
 
 
-async def accept(node: Node, tenant: str, request: RunRequest, idempotency: Idempotency | None = None) -> Accepted:
-    checks.check_request(request)
-    return await node.database.write(partial(_accept, node, tenant, request, idempotency))
+async def accept(
+    node: Node, tenant: str, request: RunRequest, idempotency: Idempotency | None = None, traceparent: str | None = None
+) -> Accepted:
+    await checks.check_run(request)
+    return await node.database.write(partial(_accept, node, tenant, request, idempotency, traceparent))
+
+
+async def rehearse(node: Node, tenant: str, request: RunRequest) -> Draft:
+    await checks.check_run(request)
+    return await node.database.read(lambda transaction: _draft(node, transaction, tenant, request, None, lock=False))
+
+
+def plan_for(node: Node, request: RunRequest, previous: None) -> None:
+    checks.check_models(node.gateway, request.options)
+
+
+def latest_run(transaction: Transaction, session: Row) -> Row | None:
+    """The run that a follow-up inherits from. A fork with none of its own has its source's."""
+    while (run := runs.latest(transaction, session.id)) is None and session.forked_from:
+        try:
+            source = sessions.get(transaction, session.forked_from, session.tenant)
+        except Problem:
+            break
+        if source.created_at > session.created_at:  # The source was deleted, and its id taken again.
+            break
+        session = source
+    return run
 
 
 def _accept(
-    node: Node, tenant: str, request: RunRequest, idempotency: Idempotency | None, transaction: Transaction
+    node: Node,
+    tenant: str,
+    request: RunRequest,
+    idempotency: Idempotency | None,
+    traceparent: str | None,
+    transaction: Transaction,
 ) -> Accepted:
     admission.lock(transaction)
     if idempotency and (earlier := runs.by_key(transaction, tenant, idempotency.key)):
@@ -63,54 +100,83 @@ def _accept(
             raise conflict("idempotency_key_reused", "This Idempotency-Key was used with another body. Use a new key.")
         return Accepted(earlier.id, earlier.session_id, earlier.first_seq)
 
-    session = _open_session(node, transaction, tenant, request)
-    plan = plan_for(node, request, session.previous)
-    run_id, content, at = new_id("run"), request.content, now()
-    first_seq = log.append(transaction, session.id, run_id, [Moved("queued", time.time()), Queued(content)]) - 1
+    draft = _draft(node, transaction, tenant, request, traceparent, lock=True)
+    spend.require_funds(transaction, tenant, draft.tenant.limits, draft.user)
+    session_id, busy = _open_session(node, transaction, request, draft)
+    plan, run_id, content, at = draft.plan, new_id("run"), request.content, now()
+    first_seq = log.append(transaction, session_id, run_id, [Moved("queued", time.time()), Queued(content)]) - 1
     runs.create(
         transaction,
         id=run_id,
         tenant=tenant,
-        session_id=session.id,
+        session_id=session_id,
         status="queued",
-        user=request.user,
+        user=draft.user,
         model=plan.options.model,
+        profile=plan.profile and plan.profile.name,
         priority=request.priority,
         idempotency_key=idempotency and idempotency.key,
         body_digest=idempotency and idempotency.body_digest,
         first_seq=first_seq,
-        ready_at=None if session.busy else at,
+        ready_at=None if busy else at,
         created_at=at,
         metadata=request.metadata,
-        warnings=[warning.model_dump() for warning in (*permission_warnings(plan.options), *session.warnings)],
+        warnings=[warning.model_dump() for warning in draft.warnings],
         plan=to_json(plan),
         prompt=text_of(content)[:SEARCHED_PROMPT_CHARS],
     )
     if request.workspace.files:
-        sessions.add_upload(transaction, session.id, tenant, first_seq, request.workspace.files)
+        sessions.add_upload(transaction, session_id, tenant, first_seq, request.workspace.files)
     admission.admit(transaction)
-    return Accepted(run_id, session.id, first_seq)
+    _require_room(transaction, draft.tenant, run_id)
+    return Accepted(run_id, session_id, first_seq)
 
 
-def _open_session(node: Node, transaction: Transaction, tenant: str, request: RunRequest) -> _Session:
-    options = request.options
-    fresh_id = unused_id(transaction, options.session_id)
+def _draft(
+    node: Node, transaction: Transaction, tenant_id: str, request: RunRequest, traceparent: str | None, *, lock: bool
+) -> Draft:
+    options, tenant = request.options, tenants.get(transaction, tenant_id)
     source_id = str(options.resume) if options.resume else None
     if options.continue_conversation and request.user:
-        source_id = runs.latest_session_of(transaction, tenant, request.user)
-    if source_id is None:
-        sessions.create(transaction, fresh_id, tenant, request.user, home=node.id)
-        return _Session(fresh_id)
+        source_id = _latest_session_of(transaction, tenant_id, request.user)
+    source = sessions.get(transaction, source_id, tenant_id, lock=lock) if source_id else None
+    previous = latest_run(transaction, source) if source else None
+    user = request.user or (source.user if source else None) or (previous.user if previous else None)
 
-    source = sessions.get(transaction, source_id, tenant, lock=True)
-    previous = _previous_plan(transaction, source)
     point = None
-    if options.resume_session_at:
+    if source and options.resume_session_at:
         point = branches.at_event(transaction, source.id, options.resume_session_at, "options.resume_session_at")
-    if options.fork_session:
-        point = point or branches.latest_point(transaction, source)
-        branches.fork(transaction, source, fresh_id, request.user, point)
-        return _Session(fresh_id, previous, warnings=() if point.exact else (_INEXACT_FILES,))
+    elif source and options.fork_session:
+        point = branches.latest_point(transaction, source)
+
+    planner = Planner(node, transaction, tenant_id, Fence(node.gateway, Limits.model_validate(tenant.limits)))
+    plan = planner.plan(request, Plan.model_validate(previous.plan) if previous else None, traceparent)
+    if spend.caps(tenant_id, tenant.limits, user, now()):
+        checks.check_prices(node.gateway, plan.options, "options.model")
+    inexact = [_INEXACT_FILES] if point and options.fork_session and not point.exact else []
+    return Draft(plan, planner.warnings(plan) + inexact, user, tenant, source, point)
+
+
+def _latest_session_of(transaction: Transaction, tenant: str, user: str) -> str | None:
+    """The one of the user's latest run, unless an empty session has been made for the user since."""
+    used = runs.latest_session_of(transaction, tenant, user)
+    for newest in sessions.page(transaction, tenant, user, None, 1):
+        run = runs.latest(transaction, used) if used else None
+        if run is None or run.created_at < newest.created_at:
+            return str(newest.id)
+    return used
+
+
+def _open_session(node: Node, transaction: Transaction, request: RunRequest, draft: Draft) -> tuple[str, bool]:
+    """The run's session, and whether another run is ahead of it there."""
+    source, point = draft.source, draft.point
+    fresh_id = unused_id(transaction, request.options.session_id)
+    if source is None:
+        sessions.create(transaction, fresh_id, draft.tenant.id, draft.user, home=node.id)
+        return fresh_id, False
+    if point and request.options.fork_session:
+        branches.fork(transaction, source, fresh_id, draft.user, point)
+        return fresh_id, False
 
     if request.if_busy == "interrupt":
         # Last first, so that the end of one does not start the next.
@@ -120,38 +186,14 @@ def _open_session(node: Node, transaction: Transaction, tenant: str, request: Ru
         require_idle(transaction, source.id)
     if point:
         branches.rewind(transaction, source.id, point.seq, source.manifest)
-    return _Session(source.id, previous, busy=bool(runs.unfinished(transaction, source.id)))
+    return source.id, bool(runs.unfinished(transaction, source.id))
 
 
-def _previous_plan(transaction: Transaction, session: Row) -> Plan | None:
-    run = runs.latest(transaction, session.id)
-    return Plan.model_validate(run.plan) if run else None
-
-
-def plan_for(node: Node, request: RunRequest, previous: Plan | None) -> Plan:
-    given, workspace = request.options, request.workspace
-    chosen = {name: getattr(given, name) for name in given.model_fields_set - SESSION_CHOICE}
-    read_only = workspace.read_only
-    if previous and not chosen:
-        chosen = {name: getattr(previous.options, name) for name in previous.options.model_fields_set}
-        read_only = read_only if "read_only" in workspace.model_fields_set else previous.read_only
-    elif previous and given.system_prompt is None and previous.options.system_prompt is not None:
-        chosen["system_prompt"] = previous.options.system_prompt
-    options = _with_defaults(node, Options().model_copy(update=chosen))
-    checks.check_models(node.gateway, options)
-    timeout_s = request.timeout_s or node.settings.run_timeout_s
-    return Plan(options=options, timeout_s=timeout_s, read_only=read_only, git=workspace.git, webhook=request.webhook)
-
-
-def _with_defaults(node: Node, options: Options) -> Options:
-    settings, gateway = node.settings, node.gateway
-    model = gateway.model(options.model or (options.settings.model if options.settings else None))
-    priced = model.price and all(gateway.model(name).price for name in checks.models_of(options))
-    defaults = {
-        "permission_mode": options.permissions.default_mode or "default",
-        "max_budget_usd": settings.run_budget_usd if priced else None,
-        "max_subagent_depth": settings.run_subagent_depth,
-        "max_parallel_subagents": settings.run_parallel_subagents,
-    }
-    unset = {name: value for name, value in defaults.items() if getattr(options, name) is None}
-    return options.model_copy(update=unset | {"model": model.id})
+def _require_room(transaction: Transaction, tenant: Row, run_id: str) -> None:
+    """Comes after admission, since a run that gets a slot at once takes no place in the queue."""
+    limit = tenant.limits.get("max_queued_runs")
+    if limit is None or tenants.queued(transaction, tenant.id) <= limit:
+        return
+    if runs.get(transaction, run_id).status == "queued":
+        detail = f"The tenant's queue is at its max_queued_runs of {limit}. Try again when some have started."
+        raise Problem(429, "queue_full", detail, headers={"retry-after": str(RETRY_AFTER_S)})

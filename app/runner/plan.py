@@ -1,19 +1,37 @@
 """What a run was accepted to do. It is stored with the run, so no later change of a default or a profile moves it."""
 
-from typing import Any
+from collections.abc import Callable
+
+from pydantic import Field
 
 from app.protocol.base import Json, Shape
 from app.protocol.options import Options
 from app.protocol.runs import GitSource, Webhook
 
+HIDDEN = "***"
+
+
+class Pinned(Shape):
+    """The version of a profile that a run's options lie on."""
+
+    name: str
+    version: int
+    locked: list[str]
+    deny: list[str]
+    """Its deny rules, which bind an approver too."""
+
 
 class Plan(Shape):
     options: Options
+    """Its literal header values are sealed."""
     timeout_s: float
     read_only: bool = False
     git: GitSource | None = None
     webhook: Webhook | None = None
     traceparent: str | None = None
+    profile: Pinned | None = None
+    secrets: list[str] = Field(default_factory=list)
+    """Those that this run or an earlier one of its session was given. They may be in its files, so all are masked."""
 
 
 def to_json(shape: Shape) -> Json:
@@ -23,19 +41,17 @@ def to_json(shape: Shape) -> Json:
 
 def without_credentials(options: Json) -> Json:
     """Options as callers may see them again: a header's or a variable's value may be a secret."""
-    return _blanked(options, {"headers": _masked, "env": _masked})
+    return with_changed(options, headers=_hidden, env=_hidden)
 
 
 def without_addresses(options: Json) -> Json:
     """Options as a worker gets them. It names handlers and remote servers, and the supervisor knows where they are."""
-    return _blanked(options, {"headers": lambda _: {}, "url": lambda _: ""})
+    return with_changed(options, headers=lambda _: {}, url=lambda _: "")
 
 
-def _masked(values: Json) -> Json:
-    return {name: "***" if isinstance(value, str) else value for name, value in values.items()}
+def with_changed(options: Json, **changes: Callable[[Json], object]) -> Json:
+    """Changes each field of these names: in the options, their settings, and every handler and server."""
 
-
-def _blanked(options: Json, changes: dict[str, Any]) -> Json:
     def part(fields: Json) -> Json:
         changed = {name: change(fields[name]) for name, change in changes.items() if name in fields}
         for name in ("can_use_tool", "handler", "settings"):
@@ -50,3 +66,7 @@ def _blanked(options: Json, changes: dict[str, Any]) -> Json:
         return fields | changed
 
     return part(options)
+
+
+def _hidden(values: Json) -> Json:
+    return {name: HIDDEN if isinstance(value, str) else value for name, value in values.items()}

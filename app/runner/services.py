@@ -1,10 +1,12 @@
 """What a supervisor does on its worker's behalf, with the keys and connections that the worker must not have."""
 
+from contextlib import suppress
 from functools import partial
 from typing import Any
 from urllib.parse import urlsplit
 
 from app.outbound import OutboundError, RemoteServers, host_allowed
+from app.protocol.access import Limits
 from app.protocol.base import Json
 from app.protocol.channel import BadFrameError
 from app.protocol.frames import (
@@ -26,10 +28,12 @@ from app.protocol.options import Options, RemoteServer
 from app.runner.asking import Asking
 from app.runner.budget import Budget
 from app.runner.callbacks import Callbacks
-from app.runner.run_files import RunFiles
 from app.runner.journal import Journal
+from app.runner.limits import Fence
 from app.runner.node import Node
-from app.runner.plan import without_addresses
+from app.runner.plan import Plan, with_changed, without_addresses
+from app.runner.reach import secret_uses
+from app.runner.run_files import RunFiles
 from app.runner.vetting import vet
 from app.store.database import Row
 from app.store.ledger import Totals
@@ -42,25 +46,39 @@ class Services:
         self._node, self._options, self._journal, self._files = node, options, journal, files
         self._run, self._tenant = run, tenant
         self._credentials = node.credentials(run.tenant)
+        self._masks, self._fence = self._credentials.masks, Fence(node.gateway, Limits.model_validate(tenant.limits))
         self._remote: RemoteServers | None = None
         budget = Budget(journal, run, options.max_budget_usd, spent)
         relay = partial(node.feeds.relay, run.session_id)
-        self.asking = Asking(node.gateway, journal, budget, options, node.settings.model_retries, relay, run.id)
+        self.asking = Asking(
+            node.gateway, journal, budget, options, node.settings.model_retries, relay, run.id, self._fence, self._masks
+        )
         self.callbacks = Callbacks(journal, run, options, node.outbound, self._credentials)
 
     async def job(self, recap: int) -> Job:
-        run, model = self._run, self.asking.model
+        """Limits and secrets may have changed since the run was accepted, so both are checked again."""
+        run, model, limits = self._run, self.asking.model, self._fence.limits
+        if limits.model_fields_set and (faults := self._fence.faults(Plan.model_validate(run.plan))):
+            raise FailureError(Failure("outside_limits", "; ".join(f"{field}: {fault}" for field, fault in faults)))
         options = without_addresses(run.plan["options"])
-        return Job(run.id, run.session_id, options, model.id, model.web_search, Bounds(), recap)
+        try:
+            if sealed := self._tenant.model_key:
+                self.asking.api_key = self._credentials.model_key(sealed)
+            if names := run.plan.get("secrets"):
+                options = await self._with_secrets(options, names)
+        except ValueError as error:
+            raise FailureError(Failure("secret_unavailable", f"The run cannot start: {error}.")) from None
+        bounds = Bounds(limits.tools, list(limits.modes) if limits.modes else None)
+        return Job(run.id, run.session_id, options, model.id, model.web_search, bounds, recap)
 
     def screened(self, entries: list[WorkerEntry]) -> list[WorkerEntry]:
         """A worker's entries as they may enter the log."""
         for entry in entries:
             vet(entry)
-        return entries
+        return self._masks.apply(entries)
 
     def screened_ending(self, ending: Ending) -> Ending:
-        return ending
+        return self._masks.apply(ending)
 
     def switch_model(self, name: str) -> None:
         self.asking.model = self._node.gateway.model(name)
@@ -80,16 +98,39 @@ class Services:
                 case Fetch():
                     await self._journal.commit()
                     network = self._options.network
-                    return await self._node.outbound.fetch(call.url, network.allow if network else None)
+                    allow = network.allow if network else self._fence.limits.hosts
+                    return await self._node.outbound.fetch(call.url, allow)
                 case CallMcp():
-                    return await self._call_mcp(call)
+                    # A server may echo its headers, and the worker must not learn them.
+                    return self._masks.apply(await self._call_mcp(call))
         except OutboundError as error:
-            raise FailureError(Failure("refused" if error.refused else "unreachable", str(error))) from error
+            code = "refused" if error.refused else "unreachable"
+            raise FailureError(Failure(code, self._masks.text(str(error)))) from error
         raise BadFrameError(f"{type(call).__name__} has no answer")
 
     async def close(self) -> None:
         if self._remote:
             await self._remote.close()
+
+    async def _with_secrets(self, options: Json, names: list[str]) -> Json:
+        """Learns the masks of the session's secrets, and fills in those of `env`."""
+        credentials = self._credentials
+        stored = await credentials.stored(names)
+        for secret in stored.values():
+            with suppress(ValueError):  # One that cannot be read stops only a run that uses it.
+                credentials.open(secret)
+        for use in secret_uses(self._options, None):
+            credentials.reveal(use.secret, use.url, stored)
+
+        def filled(env: Json) -> Json:
+            named = {name: value["secret"] for name, value in env.items() if not isinstance(value, str)}
+            return env | {name: credentials.reveal(secret, None, stored) for name, secret in named.items()}
+
+        options = with_changed(options, env=filled)
+        # File tools turn a mask back into the variable of its name.
+        for name, value in ((options.get("settings") or {}).get("env", {}) | options.get("env", {})).items():
+            self._masks.rename(value, name)
+        return options
 
     async def _call_mcp(self, call: CallMcp) -> Json:
         server = self._declared(call.declared) if call.declared else self._options.mcp_servers.get(call.server)
@@ -97,7 +138,10 @@ class Services:
             raise BadFrameError(f"there is no remote server named {call.server!r}")
         await self._journal.commit()
         self._remote = self._remote or self._node.outbound.remote_servers()
-        headers = await self._credentials.headers(server.headers, server.url)
+        if call.declared:
+            headers = {name: value for name, value in server.headers.items() if isinstance(value, str)}
+        else:
+            headers = await self._credentials.headers(server.headers, server.url)
         return await self._remote.call(
             call.server, server.url, server.type, headers, call.method, call.params, server.timeout_s
         )
@@ -113,5 +157,4 @@ class Services:
         opened = self._options.network.allow if self._options.network else []
         if not host_allowed(url.hostname or "", port, opened):
             raise FailureError(Failure("refused", f"{url.hostname} is not in the run's network.allow."))
-        plain = {name: value for name, value in server.headers.items() if isinstance(value, str)}
-        return server.model_copy(update={"headers": plain})
+        return server

@@ -1,5 +1,5 @@
 """Who may do what: tenants, keys, secrets, profiles and browser tokens."""
 
-from app.api.access import signing
+from app.api.access import me, profiles, secrets, signing, tenants, tokens
 
-ROUTERS = [signing.routes]
+ROUTERS = [module.routes for module in (me, tenants, secrets, signing, profiles, tokens)]

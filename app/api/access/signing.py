@@ -2,7 +2,7 @@
 
 from app.api.routing import Call, router
 
-routes = router("access")
+routes = router("access", read="manage")
 
 
 @routes.get("/signing-secret")

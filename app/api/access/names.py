@@ -1,0 +1,7 @@
+"""The names that tenants give to secrets and profiles."""
+
+from typing import Annotated
+
+from fastapi import Path
+
+PathName = Annotated[str, Path(pattern=r"^[A-Za-z0-9_][A-Za-z0-9_.-]*$", max_length=200)]

@@ -1,0 +1,96 @@
+"""Settles what a run will do, from its request, its profile, its session's last run and its tenant's limits."""
+
+from dataclasses import dataclass
+
+from app.permissions import warnings as permission_warnings
+from app.protocol.options import SESSION_CHOICE, Options, RunWarning
+from app.protocol.problems import invalid, invalid_fields
+from app.protocol.runs import RunRequest
+from app.runner import checks
+from app.runner.layering import layered, lock_faults
+from app.runner.limits import Fence
+from app.runner.node import Node
+from app.runner.plan import Pinned, Plan
+from app.runner.reach import secret_uses
+from app.store import profiles, secrets
+from app.store.database import Transaction
+
+
+@dataclass(frozen=True)
+class Planner:
+    node: Node
+    transaction: Transaction
+    tenant: str
+    fence: Fence
+
+    def plan(self, request: RunRequest, previous: Plan | None, traceparent: str | None) -> Plan:
+        """Raises a problem that names each field at fault."""
+        given, workspace = request.options, request.workspace
+        chosen = {name: getattr(given, name) for name in given.model_fields_set - SESSION_CHOICE}
+        options, profile, read_only = Options().model_copy(update=chosen), None, workspace.read_only
+        if previous and not chosen and not request.profile:
+            options, profile = previous.options, previous.profile
+        else:
+            options = self.node.credentials(self.tenant).with_sealed_headers(options)
+            if request.profile:
+                options, profile = self._on_profile(request.profile, options)
+        if previous and not chosen and "read_only" not in workspace.model_fields_set:
+            read_only = previous.read_only
+        if previous and options.system_prompt is None and previous.options.system_prompt is not None:
+            options = options.model_copy(update={"system_prompt": previous.options.system_prompt})
+        options = self._with_defaults(options)
+        checks.check_models(self.node.gateway, options)
+        plan = Plan(
+            options=options,
+            timeout_s=request.timeout_s or self.node.settings.run_timeout_s,
+            read_only=read_only,
+            git=workspace.git,
+            webhook=request.webhook,
+            traceparent=traceparent,
+            profile=profile,
+            secrets=sorted({*self._checked_secrets(options, request), *(previous.secrets if previous else ())}),
+        )
+        if faults := self.fence.faults(plan):
+            raise invalid_fields(faults)
+        return plan
+
+    def warnings(self, plan: Plan) -> list[RunWarning]:
+        return [*permission_warnings(plan.options), *self.fence.warnings(plan.options)]
+
+    def _on_profile(self, name: str, given: Options) -> tuple[Options, Pinned]:
+        if (row := profiles.find(self.transaction, self.tenant, name)) is None:
+            raise invalid("profile", f"there is no profile named {name!r}. Make it with PUT /profiles/{{name}}")
+        deny = Options.model_validate(row.options).permissions.deny
+        pinned = Pinned(name=row.name, version=row.version, locked=row.locked, deny=deny)
+        if faults := list(lock_faults(pinned, given)):
+            raise invalid_fields(faults)
+        return layered(row.options, given), pinned
+
+    def _with_defaults(self, options: Options) -> Options:
+        settings, gateway = self.node.settings, self.node.gateway
+        named = options.model or (options.settings.model if options.settings else None)
+        model = gateway.model(named or self.fence.default_model())
+        priced = model.price and all(gateway.model(name).price for name in checks.models_of(options))
+        defaults = {
+            "permission_mode": options.permissions.default_mode or self.fence.default_mode(),
+            "max_budget_usd": settings.run_budget_usd if priced else None,
+            "max_subagent_depth": settings.run_subagent_depth,
+            "max_parallel_subagents": settings.run_parallel_subagents,
+        }
+        unset = {name: value for name, value in defaults.items() if getattr(options, name) is None}
+        return options.model_copy(update=unset | {"model": model.id})
+
+    def _checked_secrets(self, options: Options, request: RunRequest) -> set[str]:
+        uses = list(secret_uses(options, request.workspace.git))
+        if not (names := {use.secret for use in uses}):
+            return names
+        credentials, stored = self.node.credentials(self.tenant), secrets.named(self.transaction, self.tenant, names)
+        faults = []
+        for use in uses:
+            try:
+                credentials.reveal(use.secret, use.url, stored)
+            except ValueError as error:
+                faults.append((use.field, str(error)))
+        if faults:
+            raise invalid_fields(faults)
+        return names
