@@ -133,7 +133,7 @@ class Budget:
             self._release(quote.amount - (granted.amount if granted else 0))
         if verdict.refusal:
             raise FailureError(Failure("max_budget_usd", verdict.refusal))
-        return granted and Reservation(row_id, model, granted.amount, granted.max_tokens, time.monotonic())
+        return Reservation(row_id, model, granted.amount, granted.max_tokens, time.monotonic()) if granted else None
 
     def _claim(
         self, row_id: str, model: Model, purpose: str, quote: Quote, locked: bool, transaction: Transaction

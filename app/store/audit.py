@@ -9,11 +9,7 @@ import sqlalchemy as sa
 from app.protocol.base import Json
 from app.protocol.log import Decided, Entry, Reply, Returned
 from app.store.database import Row, Transaction
-from app.store.dialects import plan_afresh
 from app.store.tables import audit, between, new_id, now
-
-TOOL_CHARS = 256
-"""A model may make up a name of any length, and Postgres bounds the size of an index entry."""
 
 _INSERT = audit.insert()
 _UPDATE = audit.update().where(
@@ -52,12 +48,12 @@ def record_calls(transaction: Transaction, run: Row, entries: Sequence[Entry]) -
     for entry in entries:
         if isinstance(entry, Reply):
             for call in entry.calls:
-                fields = {"agent": entry.agent, "call_id": call["id"], "tool": call["name"][:TOOL_CHARS]}
-                fresh[call["id"]] = _row(run, "tool", fields | {"input": call["input"]})
+                fields = {"agent": entry.agent, "call_id": call["id"], "tool": call["name"], "input": call["input"]}
+                fresh[call["id"]] = _row(run, "tool", fields)
         elif isinstance(entry, Decided | Returned):
             row = fresh.get(entry.call_id) or changes.setdefault(entry.call_id, {})
             if isinstance(entry, Decided):
-                row.update(agent=entry.agent, tool=entry.tool[:TOOL_CHARS], input=entry.input)
+                row.update(agent=entry.agent, tool=entry.tool, input=entry.input)
                 row.update(decision=entry.decision, step=entry.step, detail=entry.detail)
             else:
                 row.update(outcome=entry.outcome, duration_ms=entry.duration_ms)
@@ -98,5 +94,4 @@ def page(transaction: Transaction, tenant: str, wanted: AuditFilter, after: str 
         query = query.where(sa.text("kind <> 'tool'"))
     if after:
         query = query.where(audit.c.id < after)
-    plan_afresh(transaction)
     return transaction.execute(query.order_by(audit.c.id.desc()).limit(limit)).all()

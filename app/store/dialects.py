@@ -1,6 +1,7 @@
 """What SQLite and Postgres spell differently, or only one of them needs."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from datetime import date
 from typing import Any
 
@@ -13,10 +14,7 @@ from sqlalchemy.sql.functions import FunctionElement
 from app.protocol.base import Json
 from app.store.database import Transaction
 
-_PLAN_AFRESH = sa.text(
-    "SELECT set_config('plan_cache_mode', 'force_custom_plan', true), set_config('jit', 'off', true),"
-    " set_config('work_mem', '64MB', true)"
-)
+_BEGIN_REPORT = "BEGIN READ ONLY; SET LOCAL jit = off; SET LOCAL work_mem = '64MB'"
 
 
 class utc_day(FunctionElement[date]):
@@ -40,7 +38,14 @@ def upsert(transaction: Transaction, table: sa.Table, merged: Callable[[Any, Any
     return insert.on_conflict_do_update(index_elements=table.primary_key, set_=merged(table.c, insert.excluded))
 
 
-def plan_afresh(transaction: Transaction) -> None:
-    """For reports. A plan that was kept for a common value would read the whole table for a rare one."""
-    if is_postgres(transaction):
-        transaction.execute(_PLAN_AFRESH)
+@contextmanager
+def reporting(transaction: Transaction) -> Iterator[None]:
+    """Within a read. Postgres would otherwise sort on disk, and take longer to compile the query than to run it."""
+    if not is_postgres(transaction):
+        yield
+        return
+    transaction.connection.exec_driver_sql(_BEGIN_REPORT)
+    try:
+        yield
+    finally:
+        transaction.connection.rollback()

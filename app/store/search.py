@@ -10,7 +10,7 @@ import sqlalchemy as sa
 
 from app.store import labels
 from app.store.database import Row, Transaction
-from app.store.dialects import is_postgres, plan_afresh
+from app.store.dialects import is_postgres, reporting
 from app.store.tables import Words, between, runs
 
 _LETTER, _CHARACTER = r"[0-9a-z\u00c0-\u1fff\ua000-\ud7ff]", r"[\u3040-\u9fff]"
@@ -50,18 +50,20 @@ def runs_page(transaction: Transaction, tenant: str, wanted: RunFilter, after: s
         query = query.where(run_id == runs.c.id)
     if after:
         query = query.where(run_id < after)
-    plan_afresh(transaction)
     if wanted.q and is_postgres(transaction):
-        return _by_indexed_words(transaction, query, tenant, wanted.q, after, limit)
+        with reporting(transaction):
+            return _by_indexed_words(transaction, query, tenant, wanted.q, after, limit)
     query = query.where(*_holding_words(wanted.q or ""))
     return transaction.execute(query.order_by(run_id.desc()).limit(limit)).all()
 
 
 def _holding_words(text: str) -> Iterator[sa.ColumnElement[bool]]:
     """SQLite reads the runs themselves, which keeps an index's cost out of each run's start and end."""
+    # Its JSON functions end a text at NUL.
+    result = sa.func.replace(runs.c.result, r"\u0000", r"\u0020")
 
     def part(path: str) -> sa.ColumnElement[str]:
-        return sa.func.coalesce(sa.func.json_extract(runs.c.result, path, type_=sa.Text), "")
+        return sa.func.coalesce(sa.func.json_extract(result, path, type_=sa.Text), "")
 
     answer = part("$.result") + " " + part("$.structured_output") + " " + part("$.errors[0]")
     searched = runs.c.prompt + " " + sa.func.substr(answer, 1, SEARCHED_RESULT_CHARS, type_=sa.Text)

@@ -1,6 +1,6 @@
 """The budgets that runs share: a tenant's for the month and an end user's for the day, both in UTC.
 
-There is no counter. What is used is summed from the ledger at each check, so a limit may come, change or go at any time.
+There is no counter. What is used is summed from the ledger at each check, so a limit may come, change or go freely.
 """
 
 import math
@@ -15,6 +15,9 @@ from app.store.database import Transaction
 from app.store.dialects import upsert
 from app.store.rollups import MEASURES, PENDING, day_usage, run_usage
 from app.store.tables import NANOS, Id, Time, Words, ledger, metadata, now
+
+TOO_LITTLE_TO_START = NANOS // 10_000
+"""A reservation that takes all there is still leaves less than the price of a token."""
 
 ENOUGH_TO_START = NANOS // 4
 """With this much left a new run is accepted, even though a larger request did not fit."""
@@ -79,7 +82,7 @@ class Standing:
     @property
     def exhausted(self) -> bool:
         """Reservations keep the last cent from being spent, so a budget is also used up once a request did not fit."""
-        return self.left <= 0 or self.left < min(self.needed, ENOUGH_TO_START)
+        return self.left < max(TOO_LITTLE_TO_START, min(self.needed, ENOUGH_TO_START))
 
     def refusal(self) -> str:
         cap = self.cap

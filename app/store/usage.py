@@ -9,7 +9,7 @@ import sqlalchemy as sa
 
 from app.store import labels
 from app.store.database import Row, Transaction
-from app.store.dialects import plan_afresh
+from app.store.dialects import reporting
 from app.store.rollups import DIMENSIONS, MEASURES, PENDING, day_usage, run_usage
 from app.store.spend import midnight
 from app.store.tables import Words, between, ledger
@@ -57,8 +57,8 @@ def page(
     query = sa.select(*(value.label(None) for value in shown), *sums).select_from(source).group_by(*groups)
     if after:
         query = query.having(sa.tuple_(*order) > sa.tuple_(*(_sortable(sa.literal(value, Words)) for value in after)))
-    plan_afresh(transaction)
-    return transaction.execute(query.order_by(*order).limit(limit)).all()
+    with reporting(transaction):
+        return transaction.execute(query.order_by(*order).limit(limit)).all()
 
 
 def _shown(name: str, column: sa.ColumnElement[Any]) -> sa.ColumnElement[str]:
