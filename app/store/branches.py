@@ -1,12 +1,25 @@
 """Forking a session from a point in its past, and rewinding it to one."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import takewhile
 from uuid import UUID
 
 import sqlalchemy as sa
 
-from app.protocol.log import Changed, Checkpointed, Decided, Logged, Moved, Queued, Rewound, event_seq, width
+from app.protocol.log import (
+    Changed,
+    Checkpointed,
+    Decided,
+    Entry,
+    Logged,
+    Moved,
+    Queued,
+    Returned,
+    Rewound,
+    event_seq,
+    width,
+)
 from app.protocol.problems import invalid
 from app.store import log, runs, sessions, tables
 from app.store.database import Row, Transaction
@@ -30,10 +43,18 @@ def latest_point(transaction: Transaction, session: Row) -> Point:
 
 
 def before_run(transaction: Transaction, run: Row) -> Point:
+    """After all the runs that were accepted before this one."""
     entries = log.standing(log.whole(transaction, run.session_id))
-    # A run's first entries, which queue it, may stand in the middle of the run before it.
     began = next((logged.seq for logged in entries if logged.run_id == run.id and _is_work(logged)), None)
-    earlier = [logged for logged in entries if logged.run_id != run.id and (began is None or logged.seq < began)]
+    if began is None and run.ended_at:
+        raise invalid("before_run", "names a run that a rewind has already undone")
+    # A run may be queued, and even cancelled, in the middle of the run before it, so numbers alone do not tell.
+    ahead = {logged.run_id for logged in takewhile(lambda logged: logged.run_id != run.id, entries)} - {NO_RUN}
+    earlier = [
+        logged
+        for logged in entries
+        if logged.run_id in ahead or (logged.run_id == NO_RUN and (began is None or logged.seq < began))
+    ]
     return Point(earlier[-1].seq if earlier else 0, _last_manifest(earlier))
 
 
@@ -42,11 +63,18 @@ def at_event(transaction: Transaction, session_id: str, uuid: UUID, field: str) 
     before = list(takewhile(lambda logged: logged.seq - width(logged.entry) < seq, entries))
     if not before or before[-1].seq < seq:
         raise invalid(field, "is not the uuid of an event of this session, or a rewind has undone that event")
-    point = before[-1].seq
-    if not _changed_before_checkpoint(before[::-1]):
+    point, after = before[-1].seq, entries[len(before) :]
+    # A run's first checkpoint shows the files as they were at its start, but is logged later: before its first change
+    # has a result, though perhaps after that change was allowed.
+    working = next((logged.run_id for logged in reversed(before) if _is_work(logged)), None)
+    if not _last_manifest([logged for logged in before if logged.run_id == working]) and (
+        start := _last_manifest([logged for logged in reversed(after) if logged.run_id == working])
+    ):
+        return Point(point, start)
+    changes = _results_of_changes(entries)
+    if changes.isdisjoint(_until_checkpoint(before[::-1])):
         return Point(point, _last_manifest(before))
-    after = entries[len(before) :]
-    if not _changed_before_checkpoint(after) and (following := _last_manifest(after[::-1])):
+    if changes.isdisjoint(_until_checkpoint(after)) and (following := _last_manifest(after[::-1])):
         return Point(point, following)
     return Point(point, _last_manifest(before), exact=False)
 
@@ -69,7 +97,10 @@ def fork(transaction: Transaction, source: Row, session_id: str, user: str | Non
 
 def rewind(transaction: Transaction, session_id: str, seq: int, manifest: str | None) -> None:
     """Undoes a locked, idle session's conversation after `seq`. Its files are those of `manifest` from here on."""
-    log.append(transaction, session_id, NO_RUN, [Rewound(seq), *([Checkpointed(manifest)] if manifest else [])])
+    entries: list[Entry] = [Rewound(seq), *([Checkpointed(manifest)] if manifest else [])]
+    last_seq = log.append(transaction, session_id, NO_RUN, entries)
+    # A run that was cancelled before it began has left its files for the next one.
+    sessions.drop_uploads(transaction, session_id, until=last_seq)
 
 
 def _is_work(logged: Logged) -> bool:
@@ -80,6 +111,10 @@ def _last_manifest(entries: list[Logged]) -> str | None:
     return next((each.entry.manifest for each in reversed(entries) if isinstance(each.entry, Checkpointed)), None)
 
 
-def _changed_before_checkpoint(entries: list[Logged]) -> bool:
-    span = takewhile(lambda logged: not isinstance(logged.entry, Checkpointed), entries)
-    return any(isinstance(logged.entry, Decided) and logged.entry.changes for logged in span)
+def _results_of_changes(entries: list[Logged]) -> set[int]:
+    calls = {each.entry.call_id for each in entries if isinstance(each.entry, Decided) and each.entry.changes}
+    return {each.seq for each in entries if isinstance(each.entry, Returned) and each.entry.call_id in calls}
+
+
+def _until_checkpoint(entries: list[Logged]) -> Iterator[int]:
+    return (logged.seq for logged in takewhile(lambda logged: not isinstance(logged.entry, Checkpointed), entries))

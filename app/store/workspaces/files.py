@@ -27,6 +27,8 @@ class FileInfo(Struct, frozen=True):
     size: int
     mode: int
     modified: datetime
+    version: str
+    """Changes when the file does, even where its size and time stay the same."""
 
 
 def split(path: str) -> list[str]:
@@ -53,6 +55,7 @@ def listing(root: Path, after: str | None, limit: int) -> list[FileInfo]:
                 0 if kind == "folder" else status.st_size,
                 status.st_mode & 0o777,
                 datetime.fromtimestamp(min(max(status.st_mtime, 0), LAST_DATE), UTC),
+                f"{status.st_ino:x}-{status.st_ctime_ns:x}-{status.st_size:x}",
             )
             for name, status in cursor.walk(after or "")
             if (kind := KINDS.get(stat.S_IFMT(status.st_mode)))
