@@ -9,7 +9,7 @@ from app.protocol.base import Json, Shape
 from app.protocol.options import Name
 from app.protocol.problems import Problem, conflict, invalid, invalid_fields
 from app.protocol.runs import RunRequest
-from app.runner import checks, intake
+from app.runner import intake
 from app.runner.automation.cron import checked_cron, checked_zone, following
 from app.runner.node import Node
 from app.runner.plan import to_json, without_credentials
@@ -111,8 +111,7 @@ async def _checked_run(node: Node, tenant: str, request: RunRequest, body: Json)
     if _keeps_mask(options) or MASK.encode() in request.workspace.files.values():
         raise invalid("run", f"holds {MASK}, which only stands for a hidden value. Send the value, or omit `run`")
     try:
-        checks.check_request(request)
-        intake.plan_for(node, request, None)
+        await intake.rehearse(node, tenant, request)
     except Problem as problem:
         if faults := problem.extra.get("errors"):
             raise invalid_fields([(f"run.{fault['field']}", fault["message"]) for fault in faults]) from None
