@@ -9,6 +9,7 @@ from app.gateway import Gateway
 from app.outbound import Outbound
 from app.runner.identity import Identity, claim_data_dir
 from app.runner.node import Node
+from app.runner.rollups import rolling_up
 from app.runner.workers import Workers
 from app.settings import Settings
 from app.store.database import Database
@@ -36,5 +37,6 @@ async def open_node(settings: Settings) -> AsyncIterator[Node]:
         database = open_database(settings)
         stack.push_async_callback(database.close)
         await database.write(migrate)
+        await stack.enter_async_context(rolling_up(database))
         workspaces = Workspaces(settings.data_dir, settings.blob_url)
         yield Node(settings, Identity.load(settings), database, Feeds(database), gateway, outbound, workers, workspaces)

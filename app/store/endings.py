@@ -72,9 +72,9 @@ def _result(run: Row, ending: Ending, totals: ledger.Totals, calls: Sequence[Row
     result = {
         "subtype": _SUBTYPES.get(failure.code, "error_during_execution") if failure else "success",
         "is_error": failure is not None,
-        "num_turns": answered + bool(totals.by_model),
+        "num_turns": _turns(ending, answered, asked=bool(totals.by_model)),
         "stop_reason": ending.stop_reason,
-        "terminal_reason": failure.code if failure else "tool_deferred" if ending.deferred else "completed",
+        "terminal_reason": failure.code if failure else ending.terminal_reason or "completed",
         "duration_ms": round((now() - (run.started_at or now())).total_seconds() * 1000),
         "duration_api_ms": totals.sum("duration_ms"),
         "total_cost_usd": totals.cost_usd,
@@ -91,6 +91,13 @@ def _result(run: Row, ending: Ending, totals: ledger.Totals, calls: Sequence[Row
         return result | {"errors": [failure.message], "api_error_status": failure.api_status}
     extras = {"structured_output": ending.structured_output, "deferred_tool_use": ending.deferred}
     return result | {"result": ending.text} | {name: value for name, value in extras.items() if value is not None}
+
+
+def _turns(ending: Ending, answered: int, *, asked: bool) -> int:
+    """As the Agent SDK counts: the prompt and each tool result, and at least each of the main agent's replies."""
+    if ending.turns is None:
+        return answered + asked
+    return max(ending.turns, answered + bool(ending.turns or (ending.failure and asked)))
 
 
 def _model_usage(row: Row) -> Json:
