@@ -1,18 +1,15 @@
 """The `runyard` command. Each subcommand imports what it needs, so that the others start quickly."""
 
-import asyncio
-import sys
-from collections.abc import Coroutine
-from typing import TYPE_CHECKING, Annotated, Any, Literal, NoReturn, TypeVar
+from typing import Annotated, Literal
 
 import typer
 
-if TYPE_CHECKING:
-    from app.settings import Settings
-
-T = TypeVar("T")
+from app.commands.access import key_commands, tenant_commands
+from app.commands.launch import load_settings, run
 
 main = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
+main.add_typer(tenant_commands, name="tenants")
+main.add_typer(key_commands, name="keys")
 
 
 @main.callback()
@@ -33,6 +30,14 @@ def serve(
 
 
 @main.command()
+def doctor() -> None:
+    """Check the database, the sandbox, ripgrep and each model provider. It makes one small request of each."""
+    from app.commands.doctor import examine
+
+    raise typer.Exit(0 if run(examine(load_settings())) else 1)
+
+
+@main.command()
 def demo(
     keep_serving: Annotated[bool, typer.Option("--keep-serving", help="Leave the service up afterwards.")] = False,
     port: int | None = None,
@@ -49,40 +54,3 @@ def scripted_model(port: int = 0) -> None:
     from app import scripted
 
     scripted.serve(port)
-
-
-def load_settings() -> "Settings":
-    from pydantic import ValidationError
-
-    from app import logs
-    from app.settings import Settings
-
-    try:
-        settings = Settings()
-    except ValidationError as error:
-        fail("\n".join(f"RUNYARD_{str(fault['loc'][0]).upper()}: {fault['msg']}" for fault in error.errors()))
-    logs.configure(settings.log_level)
-    return settings
-
-
-def run(work: Coroutine[Any, Any, T]) -> T:
-    """Runs `work`, and reports what an operator can mend in a line or two instead of a traceback."""
-    from sqlalchemy.exc import OperationalError
-
-    from app.runner.workers import NoSandboxError
-
-    if sys.platform == "win32":
-        runner = asyncio.run
-    else:
-        from uvloop import run as runner
-    try:
-        return runner(work)
-    except OperationalError as error:
-        fail(f"The database cannot be used. Check RUNYARD_DATABASE_URL.\n{error.orig}")
-    except (NoSandboxError, ValueError, OSError) as error:
-        fail(str(error))
-
-
-def fail(message: str) -> NoReturn:
-    print(f"runyard: {message}", file=sys.stderr)
-    raise typer.Exit(1)

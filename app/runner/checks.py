@@ -1,31 +1,25 @@
 """Finds what is wrong with a run's request beyond its types, and names the field."""
 
-import asyncio
 import re
-import time
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import ThreadPoolExecutor
 from pathlib import PurePosixPath
 from typing import Any
 
 from app.gateway import Gateway
 from app.outbound import check_host_pattern, check_url
 from app.permissions import check_rule, hook_matcher
+from app.protocol.base import Json
 from app.protocol.options import SESSION_CHOICE, Options, SdkServer, Values
 from app.protocol.paths import relative_path
 from app.protocol.problems import invalid, invalid_fields
 from app.protocol.runs import RunRequest
 from app.runner.plan import HIDDEN
 from app.runner.reach import environments, targets
-from app.schemas import check_schema
+from app.runner.schema_check import schema_faults
 
 Check = tuple[str, Callable[[Any], object], Any]
 Fault = tuple[str, str]
 
-SCHEMAS_CPU_S = 2
-
-# One thread, so that costly schemas can hold up nothing but other schemas.
-_SCHEMA_THREAD = ThreadPoolExecutor(1, "schemas")
 _HEADER_NAME = re.compile(r"[!#$%&'*+.^_`|~0-9A-Za-z-]+")
 
 
@@ -86,26 +80,17 @@ def _faults(checks: Iterable[Check], prefix: str = "") -> Iterator[Fault]:
 
 async def _option_faults(options: Options) -> list[Fault]:
     faults = list(_faults(_option_checks(options), "options."))
-    if schemas := list(_schema_checks(options)):
-        faults += await asyncio.get_running_loop().run_in_executor(_SCHEMA_THREAD, _schema_faults, schemas)
+    if schemas := dict(_schemas(options)):
+        faults += await schema_faults(schemas)
     return faults
 
 
-def _schema_faults(checks: list[Check]) -> list[Fault]:
-    faults, deadline = list[Fault](), time.thread_time() + SCHEMAS_CPU_S
-    for check in checks:
-        if time.thread_time() > deadline:
-            return [*faults, (f"options.{check[0]}", "the schemas up to this one are too costly to compile")]
-        faults += _faults([check], "options.")
-    return faults
-
-
-def _schema_checks(options: Options) -> Iterator[Check]:
+def _schemas(options: Options) -> Iterator[tuple[str, Json]]:
     if options.output_format:
-        yield "output_format.schema", check_schema, options.output_format.json_schema
+        yield "options.output_format.schema", options.output_format.json_schema
     for name, server in options.mcp_servers.items():
         for index, tool in enumerate(server.tools if isinstance(server, SdkServer) else []):
-            yield f"mcp_servers.{name}.tools.{index}.input_schema", check_schema, tool.input_schema
+            yield f"options.mcp_servers.{name}.tools.{index}.input_schema", tool.input_schema
 
 
 def _session_faults(request: RunRequest) -> Iterator[Fault]:

@@ -68,7 +68,8 @@ class Services:
                 options = await self._with_secrets(options, names)
         except ValueError as error:
             raise FailureError(Failure("secret_unavailable", f"The run cannot start: {error}.")) from None
-        bounds = Bounds(limits.tools, list(limits.modes) if limits.modes else None)
+        profile = run.plan.get("profile") or {"deny": []}
+        bounds = Bounds(limits.tools, list(limits.modes) if limits.modes else None, profile["deny"])
         return Job(run.id, run.session_id, options, model.id, model.web_search, bounds, recap)
 
     def screened(self, entries: list[WorkerEntry]) -> list[WorkerEntry]:

@@ -4,7 +4,16 @@ from app.protocol.base import Json
 from app.protocol.channel import BadFrameError
 from app.protocol.log import Context, Notice, Returned, Said, WorkerEntry
 
-_NOTICES = {"init", "permission_denied", "task_started", "task_notification", "hook_message", "warning", "status"}
+_NOTICES = {
+    "init",
+    "permission_denied",
+    "task_started",
+    "task_progress",
+    "task_notification",
+    "hook_message",
+    "warning",
+    "status",
+}
 _TOOL_KEYS = {"name", "description", "input_schema", "defer_loading"}
 
 
