@@ -1,5 +1,9 @@
-"""Frontend dialects: thin translations of the one log."""
+"""Frontend dialects: thin translations of the one log.
 
-from fastapi import APIRouter
+Out: the narrator turns a run's entries and deltas into beats, and a dialect turns beats into its events.
+In: a dialect's route picks the new messages or answers out of a request, and hands them to the thread.
+"""
 
-ROUTERS: list[APIRouter] = []
+from app.api.frontends import ag_ui, ai_sdk
+
+ROUTERS = [ag_ui.routes, ai_sdk.routes]
