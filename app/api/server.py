@@ -51,6 +51,7 @@ async def serve(settings: Settings, host: str, port: int, role: str) -> None:
             structlog.get_logger().info("serving", url=f"http://{host}:{listener.getsockname()[1]}", role=role)
             # What start-up built lives for good, so the collector need never walk it again.
             gc.freeze()
+            gc.enable()
             # uvicorn raises the signal again once it has stopped, which must not cut the node's own shutdown short.
             for number in (signal.SIGINT, signal.SIGTERM):
                 signal.signal(number, lambda *_: None)

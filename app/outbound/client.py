@@ -57,6 +57,10 @@ class Outbound:
                 moved = _location(target, response)
                 if (target.scheme, moved.scheme) == ("https", "http"):
                     raise OutboundError(f"{target.host} redirected from HTTPS to HTTP, which is not followed")
+                if endpoint(moved)[0] != endpoint(target)[0]:
+                    raise OutboundError(
+                        f"{target.host} redirected to another host, {moved.host}. Give that URL instead"
+                    )
                 if endpoint(moved) != endpoint(target):
                     given = {}
                 target = moved

@@ -16,6 +16,7 @@ from app.runner.membership import BEATS_PER_TIMEOUT, Membership
 from app.runner.node import Node
 from app.runner.past import Past
 from app.runner.recap import CRASHES_IN_ALL
+from app.runner.reserve import Reserve, is_full_disk
 from app.runner.supervisor import Supervisor
 from app.store import admission, endings, log, nodes, runs
 from app.store.admission import Admitted
@@ -26,6 +27,9 @@ TICK_S = 0.5
 STEP_PATIENCE_S = 2
 """How long a stopping node waits for each of its last writes."""
 
+_DISK_FULL = Ending(
+    Failure("storage_failed", "There is no space left on the service's disk. Delete sessions, or give it room.", True)
+)
 _logger = structlog.get_logger()
 
 
@@ -40,6 +44,7 @@ class Dispatcher:
         self._node, self._membership = node, Membership(node, role)
         self._attempts: dict[Admitted, _Attempt] = {}
         self._upkeep: list[asyncio.Task[None]] = []
+        self._reserve = Reserve(node.settings.data_dir)
         self.draining = False
 
     async def start(self) -> None:
@@ -82,6 +87,7 @@ class Dispatcher:
 
     async def _reconcile(self) -> None:
         """Signals are only hints. This takes up what was admitted unheard, and drops what was taken away."""
+        self._reserve.adjust(idle=not self._attempts)
         before = dict(self._attempts)
         assigned = await self._node.database.read(partial(nodes.assigned, node=self._node.id))
         for admitted in assigned - before.keys():
@@ -109,16 +115,21 @@ class Dispatcher:
             _logger.warning("run was taken over", run_id=admitted.run_id)
         except Exception as error:
             _logger.exception("supervisor failed", run_id=admitted.run_id)
-            await self._give_back(admitted, f"its supervisor failed with {type(error).__name__}")
+            await self._give_back(admitted, error)
 
-    async def _give_back(self, admitted: Admitted, reason: str) -> None:
+    async def _give_back(self, admitted: Admitted, error: Exception) -> None:
+        """Queues a run again whose supervisor could not store its outcome, or ends it if that would not help."""
+        reason = f"its supervisor failed with {type(error).__name__}"
+
         def give_back(transaction: Transaction) -> None:
             admission.lock(transaction)
             if admitted not in nodes.assigned(transaction, self._node.id):
                 return
             run, notice = runs.locked(transaction, admitted.run_id), Notice("recovered", {"reason": reason})
+            if is_full_disk(error):
+                endings.end(transaction, run, _DISK_FULL)
             # A fault before the supervisor can count crashes, such as an unreadable log, must not go round for ever.
-            if log.count_like(transaction, run, notice) >= CRASHES_IN_ALL:
+            elif log.count_like(transaction, run, notice) >= CRASHES_IN_ALL:
                 endings.end(transaction, run, Ending(Failure("internal_error", f"The run failed: {reason}.")))
             else:
                 admission.release(transaction, run, notice)
@@ -126,6 +137,8 @@ class Dispatcher:
 
         while True:
             await asyncio.sleep(TICK_S)
+            if is_full_disk(error):
+                self._reserve.release()
             with suppress(DBAPIError):
                 return await self._node.database.write(give_back)
 

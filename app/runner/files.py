@@ -36,9 +36,16 @@ async def bring_home(node: Node, session: Row) -> Path:
         sessions.update(transaction, session.id, home=None)
         return sessions.get(transaction, session.id, session.tenant).manifest or EMPTY
 
-    await _restore(node, session, await node.database.write(leave_home))
-    await node.database.write(lambda transaction: sessions.update(transaction, session.id, home=node.id))
-    return folder
+    def come_home(manifest: str, transaction: Transaction) -> bool:
+        """A rewind may have come in the meantime."""
+        if same := (sessions.get(transaction, session.id, session.tenant, lock=True).manifest or EMPTY) == manifest:
+            sessions.update(transaction, session.id, home=node.id)
+        return same
+
+    while True:
+        await _restore(node, session, manifest := await node.database.write(leave_home))
+        if await node.database.write(partial(come_home, manifest)):
+            return folder
 
 
 async def give_up(node: Node, session_id: str) -> None:

@@ -38,4 +38,4 @@ class Node:
         return self._folder_locks.setdefault(session_id, asyncio.Lock())
 
     def credentials(self, tenant: str) -> Credentials:
-        return Credentials(self.identity.secret_key, tenant)
+        return Credentials(self.identity.secret_key, tenant, self.database)

@@ -13,7 +13,6 @@ from functools import partial
 from itertools import count
 
 import msgspec
-import psycopg
 import sqlalchemy as sa
 import structlog
 
@@ -88,6 +87,8 @@ class Relay:
                 await asyncio.sleep(POLL_S)
 
     async def listen(self) -> None:
+        import psycopg  # Late, so that a start on SQLite does not pay for it.
+
         given = self._node.settings.listen_url
         url = database_url(given.get_secret_value(), self._node.settings.data_dir) if given else self._node.database.url
         address = url.set(drivername="postgresql").render_as_string(hide_password=False)

@@ -9,6 +9,7 @@ from app.gateway import Gateway
 from app.outbound import Outbound
 from app.runner.identity import Identity, claim_data_dir
 from app.runner.node import Node
+from app.runner.reserve import Reserve
 from app.runner.rollups import rolling_up
 from app.runner.workers import Workers
 from app.settings import Settings
@@ -28,15 +29,18 @@ def open_database(settings: Settings) -> Database:
 async def open_node(settings: Settings) -> AsyncIterator[Node]:
     async with AsyncExitStack() as stack:
         stack.callback(claim_data_dir(settings.data_dir).release)
+        Reserve(settings.data_dir).adjust(idle=True)
         gateway, outbound = Gateway(settings), Outbound(settings.private_hosts)
         stack.push_async_callback(gateway.close)
         stack.push_async_callback(outbound.close)
+        database = open_database(settings)
+        stack.push_async_callback(database.close)
+        migrated = database.write(migrate)  # It goes on while the sandbox tests itself.
+        stack.callback(migrated.cancel)
         workers = await Workers.start(settings.data_dir, settings.sandbox)
         stack.push_async_callback(workers.close)
         structlog.get_logger().info("sandbox ready", tier=workers.tier, not_covered=workers.gaps)
-        database = open_database(settings)
-        stack.push_async_callback(database.close)
-        await database.write(migrate)
+        await migrated
         await stack.enter_async_context(rolling_up(database))
         workspaces = Workspaces(settings.data_dir, settings.blob_url)
         yield Node(settings, Identity.load(settings), database, Feeds(database), gateway, outbound, workers, workspaces)

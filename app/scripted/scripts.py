@@ -130,13 +130,15 @@ class Scripts:
 
     def _find(self, request: Request) -> tuple[str, int]:
         replies, system = 0, _text(request.system)
+        if found := [key for key, match in self._matching.items() if match in system]:
+            return found[-1], sum(message["role"] == "assistant" for message in request.body["messages"])
         for message in reversed(request.body["messages"]):
             if message["role"] == "assistant":
                 replies += 1
             elif message["role"] == "user":
                 text = _text(blocks(message["content"]))
                 # A match comes first, as a side request may quote a prompt with its marker.
-                found = _MARKER.findall(text) + [key for key, m in self._matching.items() if m in text or m in system]
+                found = _MARKER.findall(text) + [key for key, m in self._matching.items() if m in text]
                 if found:
                     return found[-1], replies
         return DEFAULT, replies

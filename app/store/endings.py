@@ -47,6 +47,9 @@ def end(transaction: Transaction, run: Row, ending: Ending, manifest: str | None
 
     outcome = {"status": status, "result": result, "error": error, "end_manifest": manifest or run.end_manifest}
     runs.update(transaction, run.id, **outcome, node=None, ready_at=None, ended_at=now(), last_seq=last_seq)
+    if status == "failed" and run.start_manifest is None:
+        # Files that cannot be written would fail every later run of the session too.
+        sessions.drop_uploads(transaction, run.session_id, run.first_seq)
     deliveries.note(transaction, run, status)
     if run.node:
         sessions.update(transaction, run.session_id, lease=None, **({"manifest": manifest} if manifest else {}))

@@ -40,6 +40,8 @@ class _Git:
         self._env = places.env | {
             "HOME": os.devnull,  # An agent may have left settings in the real one.
             "XDG_CONFIG_HOME": "",
+            "NO_PROXY": "",  # Loopback means the service's host here, not the sandbox's own.
+            "no_proxy": "",
             "GIT_CONFIG_NOSYSTEM": "1",
             "GIT_ALLOW_PROTOCOL": "http:https",
             "GIT_TERMINAL_PROMPT": "0",

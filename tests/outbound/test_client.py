@@ -57,6 +57,13 @@ async def test_headers_follow_a_redirect_only_within_the_origin(site, other_site
     assert [headers.get("x-key") for _, headers, _ in site.requests + other_site.requests] == ["k", "k", None]
 
 
+async def test_a_post_does_not_follow_a_redirect_to_another_host(site, other_site, outbound_to):
+    site.reply("/", 307, location=other_site.url().replace("127.0.0.1", "localhost"))
+    with pytest.raises(OutboundError, match="another host"):
+        await post(outbound_to("127.0.0.1", "localhost"), site.url())
+    assert other_site.requests == []
+
+
 async def test_a_post_is_not_repeated(site, outbound_to):
     outbound = outbound_to(site.host)
     site.reply("/acted", 303, location="/next")
