@@ -9,7 +9,7 @@ INSTALLED := .venv/.installed
 demo: $(INSTALLED)
 	$(BIN)/runyard demo $(ARGS)
 
-NODE_MODULES := $(if $(shell command -v npm),$(patsubst package.json,node_modules/.installed,$(wildcard package.json)))
+NODE_MODULES := $(if $(shell command -v npm),node_modules/.installed)
 
 test: $(INSTALLED)-dev $(NODE_MODULES)
 	$(BIN)/pytest -q -n $(JOBS) $(ARGS)
@@ -19,11 +19,12 @@ test: $(INSTALLED)-dev $(NODE_MODULES)
 		echo "Postgres is not installed (no initdb found), so the tests ran on SQLite only."; \
 	fi
 
-lint: $(INSTALLED)-dev
+lint: $(INSTALLED)-dev $(NODE_MODULES)
 	$(BIN)/ruff check
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+	npx --no-install biome ci
 
 bench: $(INSTALLED)
 	$(BIN)/python -m bench.versus $(ARGS)
@@ -43,8 +44,8 @@ $(INSTALLED): pyproject.toml constraints.txt | $(BIN)/uv
 	$(INSTALL) --editable .
 	@touch $@
 
-$(INSTALLED)-dev: pyproject.toml constraints.txt $(wildcard client/pyproject.toml) | $(BIN)/uv
-	$(INSTALL) --editable '.[dev]' $(if $(wildcard client/pyproject.toml),--editable client)
+$(INSTALLED)-dev: pyproject.toml constraints.txt client/pyproject.toml | $(BIN)/uv
+	$(INSTALL) --editable '.[dev]' --editable client
 	@touch $@ $(INSTALLED)
 
 node_modules/.installed: package.json
