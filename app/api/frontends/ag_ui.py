@@ -38,7 +38,7 @@ class Abandoned(Foreign):
 class RunAgentInput(Foreign):
     thread_id: Id
     run_id: Id
-    messages: list[AgUiMessage]
+    messages: list[AgUiMessage] = Field(max_length=inputs.MAX_MESSAGES)
     resume: list[Annotated[Resolved | Abandoned, Field(discriminator="status")]] | None = Field(None, max_length=1000)
 
 

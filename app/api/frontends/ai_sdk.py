@@ -39,7 +39,7 @@ class UIMessage(ForeignMessage):
 
 class ChatRequest(Foreign):
     id: Id
-    messages: list[UIMessage] = Field(min_length=1)
+    messages: list[UIMessage] = Field(min_length=1, max_length=inputs.MAX_MESSAGES)
     trigger: Literal["submit-message", "regenerate-message"] = "submit-message"
     answers: dict[str, Answers] = Field(default_factory=dict, description="For AskUserQuestion, by approval id")
 

@@ -13,6 +13,8 @@ from app.api.frontends.places import Place
 from app.protocol.base import Json, Shape, text_block
 from app.protocol.problems import invalid
 
+MAX_MESSAGES = 100_000
+
 Id = Annotated[str, StringConstraints(min_length=1, max_length=1000)]
 Answers = dict[str, str | list[str]]
 

@@ -1,5 +1,7 @@
 """Serves a span of a run in a dialect."""
 
+import asyncio
+import time
 from collections.abc import AsyncIterator, Iterable
 
 from fastapi import Response
@@ -10,10 +12,13 @@ from app.api.frontends.telling import Dialect, Span, Telling
 from app.api.routing import Call
 from app.api.streams import SEND_TIMEOUT_S
 from app.protocol.base import Json
+from app.store.feed import Feed, Item
 
 RESPONSES: dict[int | str, Json] = {200: {"content": {"text/event-stream": {}}}}
 
-_CUT_OFF = "The service closed this stream before the run had ended. Connect again to follow it."
+_CUT_OFF = "The stream closed before the run ended, as the service is stopping or the token expires. Connect again."
+_LAST_WORD_S = 0.5
+"""How long before its token expires a stream ends, so that it can still say why."""
 
 
 def respond(
@@ -22,7 +27,7 @@ def respond(
     async def frames() -> AsyncIterator[bytes]:
         telling = Telling(span, dialect)
         with call.node.feeds.follow(span.session_id, span.first_seq - 1, deltas=True) as feed:
-            while not telling.over and (items := await feed.next()):
+            while not telling.over and (items := await _next(call, feed)):
                 if ready := _framed(telling.tell(items)):
                     yield ready
         # Both clients take a stream that simply stops for a whole one.
@@ -31,6 +36,15 @@ def respond(
     headers = {"location": f"/runs/{span.run_id}"} | (headers or {})
     ping_s = call.node.settings.heartbeat_s
     return EventSourceResponse(frames(), headers=headers, ping=ping_s, sep="\n", send_timeout=SEND_TIMEOUT_S)
+
+
+async def _next(call: Call, feed: Feed) -> list[Item]:
+    token = call.caller.token
+    try:
+        async with asyncio.timeout(token.expires_at - _LAST_WORD_S - time.time() if token else None):
+            return await feed.next()
+    except TimeoutError:
+        return []
 
 
 def _framed(events: Iterable[Json]) -> bytes:

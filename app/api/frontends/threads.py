@@ -70,6 +70,8 @@ class Thread:
         """An answer that comes too late is passed over, and the stream shows what happened instead."""
         call, run_id = self.call, answers[0].place.run_id
         seen = max(answer.place.seq for answer in answers)
+        if len({answer.place.request_id for answer in answers}) < len(answers):
+            raise invalid("body", "answers one approval twice")
         asked = await call.node.database.read(partial(self._asked, run_id, seen, answers))
         bodies = [(row.id, _body(row.request, answer.verdict)) for row, answer in zip(asked, answers, strict=True)]
         for request_id, body in bodies:

@@ -34,7 +34,9 @@ class Wire {
         if (line.startsWith("data: {")) await this.see(JSON.parse(line.slice(6)));
       }
     };
-    const body = response.body.pipeThrough(new TextDecoderStream()).pipeThrough(new TransformStream({ transform: watch }));
+    const body = response.body
+      .pipeThrough(new TextDecoderStream())
+      .pipeThrough(new TransformStream({ transform: watch }));
     return new Response(body, response);
   };
 

@@ -173,4 +173,6 @@ def test_regenerate_follows_an_active_run_and_never_repeats_an_ended_one(thread,
     assert shown(followed["messages"][-1]) == ["Once upon a time"]
 
     assert "cannot_regenerate" in chat("call", method="regenerate")["error"]
+    again = chat("call", method="sendMessage", given={"text": prompt, "messageId": followed["messages"][0]["id"]})
+    assert [shown(message) for message in again["messages"]] == [[prompt], ["Once upon a time"]]
     assert len(thread.runs()) == 1
