@@ -36,7 +36,7 @@ def main(kills: int, seed: int, database: str) -> None:
             sent[victim] += recovered if victim == "worker" else 1
             met[victim] += recovered
             runs += RUNS_IN_A_WAVE
-            unknown += sum(result.is_error for course in wave.courses for result in course.run.tool_results)
+            unknown += sum(outcome != "succeeded" for course in wave.courses for outcome in course.outcomes)
     print(f"{'victim':<14}{'kills':>7}{'runs recovered':>16}")
     for victim, count in sent.items():
         print(f"{victim:<14}{count:>7}{met[victim]:>16}")

@@ -3,7 +3,7 @@ import socket
 from itertools import islice, takewhile
 
 from app.api.events import bounded
-from tests.support.faults import ALLOW, CLIENT
+from tests.support.faults import ALLOW, CLIENT, as_listed
 from tests.support.steps import DONE, HOLD, call, say
 
 LOOK = call("Glob", pattern="*") | {"thinking": "Hm.", "text": "Looking."}
@@ -40,7 +40,7 @@ def test_events_come_as_a_list_in_pages(service):
     listed, cursor = [], {}
     while (page := service.get(f"/runs/{run.id}/events", limit=3, **cursor))["next"]:
         listed, cursor = listed + page["data"], {"cursor": page["next"]}
-    assert listed + page["data"] == [event | {"event_id": event.sse_id} for event in run.events]
+    assert listed + page["data"] == [as_listed(event) for event in run.events]
 
 
 def test_deltas_spell_the_reply_ahead_of_it_and_are_not_replayed(service):

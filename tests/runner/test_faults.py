@@ -18,7 +18,7 @@ def test_the_stations_cover_an_undisturbed_run(doomed, receiver):
     course.follow()
     course.check()
     assert (len(course.script.requests()), len(course.answered)) == (TURNS, REQUESTS)
-    assert len(course.run.events) <= EVENTS + 8
+    assert abs(len(course.run.events) - EVENTS) < 8
     assert not any(result.is_error for result in course.run.tool_results)
 
 
@@ -28,9 +28,9 @@ def test_a_run_survives_a_kill_at_every_step(doomed, receiver, victim):
     wave.kill_at_stations(victim)
     for course in wave.courses:
         assert course.recovered, course.station
-        failed = [result for result in course.run.tool_results if result.is_error]
-        assert len(failed) == (course.station[0] in ("command", "http")), (course.station, failed)
-        assert all("unknown" in result.text for result in failed), failed
+        cut_short = course.station[0] in ("command", "subagent", "http")
+        assert sum(outcome != "succeeded" for outcome in course.outcomes) == cut_short, course.station
+        assert all("unknown" in result.text for result in course.run.tool_results if result.is_error)
 
 
 @pytest.mark.parametrize("victim", VICTIMS)

@@ -46,7 +46,8 @@ def test_parallel_requests_are_answered_one_wake_up_at_a_time(own):
     options = {"mcp_servers": {"app": server}, "allowed_tools": ["mcp__app__look"]}
     run = own.submit([together(*[call("mcp__app__look")] * 3), DONE], options)
     for count in (3, 2, 1):
-        assert len(requests := parked(run)) == count
+        requests = parked(run)
+        assert len(requests) == count
         run.answer(requests[-1], ANSWERS["tool"])
     assert [result.text for result in run.finish().tool_results] == ["from the client"] * 3
 

@@ -7,7 +7,7 @@ import pytest
 from app.runner.recap import CRASHES_IN_A_ROW
 from tests.support.faults import ALLOW, CLIENT, kill_worker, wait_until_gone
 from tests.support.service import Service
-from tests.support.steps import DONE, HOLD, call
+from tests.support.steps import DONE, HOLD, call, say
 from tests.support.waiting import wait_until
 
 BASH = {"allowed_tools": ["Bash"]}
@@ -39,6 +39,18 @@ def test_a_recovered_run_remembers_what_it_read_and_where_its_shell_was(service)
     wait_until_gone(kill_worker(service, run.session_id))
     run.script.release()
     assert (run.finish().file("a.txt"), run.tool_results[-1].text) == (b"new", "inner")
+
+
+def test_a_background_subagent_goes_on_after_a_crash(service):
+    inner = service.model.script([call("Bash", command="echo once >> marks"), say("the report") | HOLD])
+    steps = [call("Agent", description="Help", prompt=inner.marker), say("Waiting."), DONE]
+    run = service.submit(steps, {"allowed_tools": ["Agent", "Bash"]})
+    run.until(lambda event: "Waiting." in str(event))
+    wait_until(lambda: len(inner.requests()) == 2)
+    wait_until_gone(kill_worker(service, run.session_id))
+    inner.release()
+    assert (run.finish().result["result"], run.file("marks")) == ("done", b"once\n")
+    assert "the report" in run.model_requests[-1]["raw"]
 
 
 def test_what_was_acknowledged_survives_a_kill_of_the_service(own):

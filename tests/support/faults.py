@@ -23,12 +23,13 @@ CLIENT = {"type": "client"}
 ALLOW = {"behavior": "allow"}
 ANSWERS = {"permission": ALLOW, "hook": {}, "tool": {"content": [{"type": "text", "text": "from the client"}]}}
 
-TURNS, REQUESTS, EVENTS = 6, 4, 36
+TURNS, SUBAGENT_TURNS, REQUESTS, EVENTS = 7, 2, 4, 52
 """How many of each an undisturbed `Course` has."""
 STATIONS = [
     *(("model", turn) for turn in range(TURNS)),
     *(("request", number) for number in range(REQUESTS)),
     ("command", 0),
+    ("subagent", 0),
     ("http", 0),
 ]
 """The places at which a `Course` can be held until the kill."""
@@ -83,6 +84,11 @@ def persistently(attempt):
             time.sleep(0.1)
 
 
+def as_listed(event):
+    """A streamed event as the JSON list shows it."""
+    return {"id": event.sse_id} | event | {"event_id": event.sse_id}
+
+
 def _tool_server(handler):
     return {"type": "sdk", "handler": handler, "tools": [{"name": "act", "input_schema": {"type": "object"}}]}
 
@@ -101,11 +107,14 @@ class Course:
             return call("Bash", command=f"echo {mark} >> effects; {then}")
 
         read = call("Read", file_path="a.txt")
+        inner = effect("inner", "sleep 600") if station == ("subagent", 0) else effect("inner")
+        self.inner_script = service.model.script([inner, DONE])
         steps = [
             read | {"thinking": "First a look.", "text": "Reading."},
             effect("first", "sleep 600") if station == ("command", 0) else effect("first"),
             together(effect("second"), call("Write", file_path="b.txt", content="b"), read, effect("third")),
             together(call("mcp__web__act", course=self.name), call("mcp__app__act")) | {"redacted_thinking": True},
+            call("Agent", description="Help", prompt=self.inner_script.marker, run_in_background=False),
             effect("fourth", "setsid sleep 600 > /dev/null 2>&1 &"),
             DONE,
         ]
@@ -113,7 +122,7 @@ class Course:
             hold = {"hold": "mid_stream" if turn % 2 else True} if station == ("model", turn) else {}
             steps[turn] = step | {"delay_ms": 5} | hold
         options = {
-            "allowed_tools": ["Bash", "mcp__web__act", "mcp__app__act"],
+            "allowed_tools": ["Agent", "Bash", "mcp__web__act", "mcp__app__act"],
             "can_use_tool": CLIENT,
             "hooks": {event: [{"matcher": "Write", "hooks": [CLIENT]}] for event in ("PreToolUse", "PostToolUse")},
             "mcp_servers": {"web": _tool_server({"type": "http", "url": handler_url}), "app": _tool_server(CLIENT)},
@@ -153,9 +162,12 @@ class Course:
         kind, number = self.station
         if self.run and kind == "model":
             return len(self.script.requests()) > number
-        if self.run and kind == "command":
-            return self.run.file("effects")
+        if self.run and kind in ("command", "subagent"):
+            return self._marks()["first" if kind == "command" else "inner"]
         return self._withheld or (self.run and kind == "http" and self.posted)
+
+    def _marks(self):
+        return Counter((self.run.file("effects") or b"").decode().split())
 
     def release(self):
         self.released.set()
@@ -167,12 +179,15 @@ class Course:
         assert (shown["status"], run.result["result"]) == ("succeeded", "done"), where
         assert sum(event["status"] in ENDED for event in run.of_type("run")) == 1, where
         stored = self.service.get(f"/runs/{run.id}/events")["data"]
-        assert stored == [event | {"event_id": event.sse_id} for event in run.events], f"events were lost {where}"
+        assert stored == [as_listed(event) for event in run.events], f"events were lost {where}"
         assert_nothing_rejected(self.script)
-        assert shown["usage"]["output_tokens"] == 20 * TURNS, f"a reply's cost was lost or doubled {where}"
+        assert_nothing_rejected(self.inner_script)
+        assert shown["usage"]["output_tokens"] == 20 * (TURNS + SUBAGENT_TURNS), f"a cost was lost or doubled {where}"
 
-        assert len(run.tool_results) == len(run.of_type("user")) == 9, where
-        marks = Counter((run.file("effects") or b"").decode().split())
+        marks, outcomes = self._marks(), self.outcomes
+        assert (len(run.tool_results), len(outcomes)) == (10, 11), where
+        [inner] = (each["outcome"] for each in run.of_type("user") if "outcome" in each and each["parent_tool_use_id"])
+        assert marks["inner"] == 1 or (marks["inner"], inner) == (0, "unknown"), f"{marks} {where}"
         for result in run.tool_results:
             if result.name == "Bash":
                 count = marks[result.input["command"].split()[1]]
@@ -188,6 +203,10 @@ class Course:
         assert not processes_of(self.service, run.session_id), f"processes are left {where}"
 
     @property
+    def outcomes(self):
+        return [event["outcome"] for event in self.run.of_type("user") if "outcome" in event]
+
+    @property
     def recovered(self):
         return bool(self.run.of_type("system", "recovered"))
 
@@ -198,8 +217,13 @@ class Wave:
     def __init__(self, service, receiver, stations):
         self.service, self._doomed = service, []
         self.courses = [Course(service, receiver.url, station) for station in stations]
-        by_name = {course.name: course for course in self.courses}
-        receiver.reply = lambda received: by_name[received.json["input"]["course"]].handle(received.json)
+        receiver.reply = self._handle
+
+    def _handle(self, received):
+        if len(received.body) < int(received.headers["content-length"]):  # The service died while it sent this.
+            return {}
+        [course] = (course for course in self.courses if course.name == received.json["input"]["course"])
+        return course.handle(received.json)
 
     def kill_at_stations(self, victim):
         with ThreadPoolExecutor(len(self.courses)) as pool:
@@ -255,4 +279,5 @@ class Wave:
         for course in self.courses:
             course.check()
             course.script.remove()
+            course.inner_script.remove()
         wait_until_gone(self._doomed)
