@@ -22,7 +22,7 @@ from tests.support.waiting import wait_until
 SUBAGENTS = 8
 MODELS = "[models.sonnet]\nmax_output = 2000\nprice = {input = 1, output = 10}"
 SLOW = {"usage": {"input_tokens": 1000, "output_tokens": 900}, "delay_ms": 100}
-USD_A_RUN = Decimal("0.20")
+USD_A_RUN = Decimal("0.30")
 """A whole run makes 34 requests of a cent each."""
 
 

@@ -98,6 +98,12 @@ def lists(service: Service, days: int) -> list[str]:
         *("metadata.team=team-3", "metadata.ticket=T-1", "metadata.ticket=none", "metadata.none=none"),
         *("q=failing", "q=area7", "q=field7", "q=module7", "q=order1", "q=absent", "q=failing+order1"),
         *("q=area7+field7", "q=failing&user=rare", f"q=failing&until={middle:%F}", "q=failing&status=cancelled"),
+        *(
+            "q=absent&status=succeeded",
+            "q=module7&status=failed",
+            "q=area7&metadata.team=team-3",
+            "q=area7&model=model-1",
+        ),
         *("status=failed&user=user-7", "metadata.team=team-3&status=failed"),
         "metadata.ticket=T-1&metadata.team=team-1",
     ]

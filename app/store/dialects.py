@@ -14,7 +14,15 @@ from sqlalchemy.sql.functions import FunctionElement
 from app.protocol.base import Json
 from app.store.database import Transaction
 
-_BEGIN_REPORT = "BEGIN READ ONLY; SET LOCAL jit = off; SET LOCAL work_mem = '64MB'"
+Query = sa.Select[*tuple[Any, ...]]
+
+_BEGIN_REPORT = """
+    BEGIN READ ONLY;
+    SET LOCAL jit = off;  -- Compiling takes longer than these queries do.
+    SET LOCAL work_mem = '64MB';
+    SET LOCAL random_page_cost = 1.1;  -- Their rows lie together, so an index is cheap.
+    SET LOCAL enable_hashagg = off;  -- A sorted sum stops at the end of the page, and a hashed one does not.
+"""
 
 
 class utc_day(FunctionElement[date]):
@@ -40,7 +48,7 @@ def upsert(transaction: Transaction, table: sa.Table, merged: Callable[[Any, Any
 
 @contextmanager
 def reporting(transaction: Transaction) -> Iterator[None]:
-    """Within a read. Postgres would otherwise sort on disk, and take longer to compile the query than to run it."""
+    """Within a read, sets Postgres up for a query over many rows."""
     if not is_postgres(transaction):
         yield
         return

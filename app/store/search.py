@@ -10,7 +10,7 @@ import sqlalchemy as sa
 
 from app.store import labels
 from app.store.database import Row, Transaction
-from app.store.dialects import is_postgres, reporting
+from app.store.dialects import Query, is_postgres, reporting
 from app.store.tables import Words, between, runs
 
 _LETTER, _CHARACTER = r"[0-9a-z\u00c0-\u1fff\ua000-\ud7ff]", r"[\u3040-\u9fff]"
@@ -18,7 +18,9 @@ WORD = re.compile(f"{_LETTER}+|{_CHARACTER}", re.IGNORECASE)
 """As `words_of` in Postgres has it. Chinese and Japanese have no spaces, so each of their characters is a word."""
 
 SEARCHED_RESULT_CHARS = 20_000
-RECENT_RUNS = 10_000
+
+RECENT_RUNS, RECENT_FILTERED_RUNS = 20_000, 3_000
+"""How many are tried before the index of words. Each filtered run takes a look-up of its own."""
 
 _run_words = sa.table("run_words", sa.column("run_id"), sa.column("tenant"), sa.column("words"))
 """On Postgres only, where a trigger on `runs` keeps it."""
@@ -50,11 +52,12 @@ def runs_page(transaction: Transaction, tenant: str, wanted: RunFilter, after: s
         query = query.where(run_id == runs.c.id)
     if after:
         query = query.where(run_id < after)
+    query = query.order_by(run_id.desc())
     if wanted.q and is_postgres(transaction):
+        filtered = wanted != RunFilter(q=wanted.q)
         with reporting(transaction):
-            return _by_indexed_words(transaction, query, tenant, wanted.q, after, limit)
-    query = query.where(*_holding_words(wanted.q or ""))
-    return transaction.execute(query.order_by(run_id.desc()).limit(limit)).all()
+            return _by_indexed_words(transaction, query, tenant, wanted.q, filtered, after, limit)
+    return transaction.execute(query.where(*_holding_words(wanted.q or "")).limit(limit)).all()
 
 
 def _holding_words(text: str) -> Iterator[sa.ColumnElement[bool]]:
@@ -74,7 +77,7 @@ def _holding_words(text: str) -> Iterator[sa.ColumnElement[bool]]:
 
 
 def _by_indexed_words(
-    transaction: Transaction, query: sa.Select[*tuple[Any, ...]], tenant: str, text: str, after: str | None, limit: int
+    transaction: Transaction, query: Query, tenant: str, text: str, filtered: bool, after: str | None, limit: int
 ) -> Sequence[Row]:
     """The index of words has no order, so it is slow for common ones. Those fill a page from the recent runs alone.
 
@@ -84,16 +87,25 @@ def _by_indexed_words(
     def holding(words: sa.ColumnElement[Any]) -> sa.ColumnElement[bool]:
         return words.bool_op("@>")(sa.func.words_of(sa.literal(text, Words)))
 
-    def page_among(found: sa.Subquery) -> Sequence[Row]:
-        among = query.where(runs.c.id == found.c.run_id).order_by(found.c.run_id.desc())
+    def page_among(ids: sa.Select[Any]) -> Sequence[Row]:
+        # OFFSET keeps Postgres from merging the two queries.
+        found = ids.order_by(ids.selected_columns.run_id.desc()).offset(0).subquery()
+        among = query.where(runs.c.id == found.c.run_id).order_by(None).order_by(found.c.run_id.desc())
         return transaction.execute(among.limit(limit)).all()
 
     run_id, words = _run_words.c.run_id, _run_words.c.words
-    bounds = [run_id < after] if after else []
-    newest = sa.select(run_id, words).where(_run_words.c.tenant == tenant, *bounds).order_by(run_id.desc())
-    recent = newest.limit(RECENT_RUNS).subquery()
-    if len(found := page_among(sa.select(recent.c.run_id).where(holding(recent.c.words)).subquery())) == limit:
+    if filtered:
+        ids = query.with_only_columns(runs.c.id.label("run_id")).limit(RECENT_FILTERED_RUNS).subquery()
+        recent = sa.select(ids.c.run_id, sa.select(words).where(run_id == ids.c.run_id).label("words")).subquery()
+    else:
+        earlier = sa.select(run_id, words).where(_run_words.c.tenant == tenant, *([run_id < after] if after else []))
+        recent = earlier.order_by(run_id.desc()).limit(RECENT_RUNS).subquery()
+    found = page_among(sa.select(recent.c.run_id).where(holding(recent.c.words)))
+    if len(found) == limit or (filtered and _count(transaction, ids) < RECENT_FILTERED_RUNS):
         return found
     every = sa.select(run_id, _run_words.c.tenant).where(holding(words)).cte().prefix_with("MATERIALIZED")
-    ordered = sa.select(every.c.run_id).where(every.c.tenant == tenant).order_by(every.c.run_id.desc())
-    return page_among(ordered.offset(0).subquery())
+    return page_among(sa.select(every.c.run_id).where(every.c.tenant == tenant))
+
+
+def _count(transaction: Transaction, rows: sa.Subquery) -> int:
+    return int(transaction.execute(sa.select(sa.func.count()).select_from(rows)).scalar_one())

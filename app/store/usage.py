@@ -9,15 +9,15 @@ import sqlalchemy as sa
 
 from app.store import labels
 from app.store.database import Row, Transaction
-from app.store.dialects import reporting
+from app.store.dialects import Query, reporting
 from app.store.rollups import DIMENSIONS, MEASURES, PENDING, day_usage, run_usage
 from app.store.spend import midnight
-from app.store.tables import Words, between, ledger
+from app.store.tables import Id, Words, between, ledger
 
 GROUPS = ("day", "model", "user", "profile", "tenant")
 METADATA = "metadata."
 
-Query = sa.Select[*tuple[Any, ...]]
+_EMPTY = sa.literal_column("''", sa.Text)
 
 
 @dataclass(frozen=True)
@@ -44,30 +44,35 @@ def page(
     for key, value in wanted.metadata.items():
         having = labels.matching(wanted.tenant, key, value)
         source = source.join(having, having.c.run_id == parts.c.run_id)
-    columns = {name: parts.c[name] for name in names}
+    columns: dict[str, sa.ColumnElement[Any]] = {name: parts.c[name] for name in names}
     for key in keys:
         found = labels.matching(wanted.tenant, key)
-        source = source.outerjoin(found, found.c.run_id == parts.c.run_id)
+        source = source.outerjoin(found, (found.c.run_id == parts.c.run_id) & _among_runs(found.c.run_id, wanted))
         columns[METADATA + key] = found.c.value
+    if "profile" in columns:
+        columns["profile"] = sa.func.nullif(columns["profile"], _EMPTY)
 
-    groups = [columns[name] for name in group_by]
-    shown = [_shown(name, columns[name]) for name in group_by]
+    # Grouped by what it is ordered by, a page need not sum the groups that come after it.
+    groups = [_sortable(columns[name]) for name in group_by]
     sums = [sa.cast(sa.func.coalesce(sa.func.sum(parts.c[name]), 0), sa.BigInteger).label(name) for name in MEASURES]
-    order = [_sortable(value) for value in shown]
-    query = sa.select(*(value.label(None) for value in shown), *sums).select_from(source).group_by(*groups)
+    shown = [sa.case((group != "", sa.func.substr(group, 2))) for group in groups]
+    query = sa.select(*shown, *sums).select_from(source).group_by(*groups).order_by(*groups)
     if after:
-        query = query.having(sa.tuple_(*order) > sa.tuple_(*(_sortable(sa.literal(value, Words)) for value in after)))
+        query = query.where(sa.tuple_(*groups) > sa.tuple_(*(_sortable(sa.literal(value, Words)) for value in after)))
     with reporting(transaction):
-        return transaction.execute(query.order_by(*order).limit(limit)).all()
+        return transaction.execute(query.limit(limit)).all()
 
 
-def _shown(name: str, column: sa.ColumnElement[Any]) -> sa.ColumnElement[str]:
-    return sa.func.nullif(column, "") if name == "profile" else sa.cast(column, sa.Text)
+def _among_runs(run_id: sa.ColumnElement[str], wanted: UsageFilter) -> sa.ColumnElement[bool]:
+    """The range of the period's run ids. Without it, Postgres would read the labels of all time."""
+    ids = sa.union_all(*_parts(wanted, ["run_id"])).subquery().c.run_id
+    span = sa.select(sa.func.min(ids).label("oldest"), sa.func.max(ids).label("newest")).cte()
+    return run_id.between(sa.select(span.c.oldest).scalar_subquery(), sa.select(span.c.newest).scalar_subquery())
 
 
-def _sortable(value: sa.ColumnElement[str]) -> sa.ColumnElement[str]:
+def _sortable(value: sa.ColumnElement[Any]) -> sa.ColumnElement[str]:
     """Null comes first, and differs from empty text."""
-    return sa.func.coalesce(sa.literal("+").concat(value), "")
+    return sa.func.coalesce(sa.literal_column("'+'", sa.Text).concat(sa.cast(value, Id)), _EMPTY)
 
 
 def _parts(wanted: UsageFilter, names: Sequence[str]) -> Iterator[Query]:

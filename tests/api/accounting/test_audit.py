@@ -1,5 +1,6 @@
 import json
 import secrets
+from urllib.parse import urlsplit
 
 from tests.support.steps import DONE, call, together
 
@@ -64,3 +65,11 @@ def test_an_export_holds_every_row_once_unless_it_has_a_limit(tenant, read_csv):
 def test_no_route_alters_the_log(service):
     paths = service.get("/openapi.json")["paths"]
     assert {(path, method) for path in paths if "audit" in path for method in paths[path]} == {("/audit", "get")}
+
+
+def test_a_commands_connections_are_audited(tenant, receiver):
+    address = urlsplit(receiver.url)
+    fetch = call("Bash", command=f"curl -s --noproxy '' {receiver.url}")
+    run = tenant.run([fetch, DONE], {"allowed_tools": ["Bash"], "network": {"allow": [address.netloc]}})
+    rows = audited(tenant, "run_id", "input", "decision", kind="egress")
+    assert rows == [(run.id, {"host": address.hostname, "port": address.port}, "allow")]

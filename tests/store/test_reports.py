@@ -7,12 +7,12 @@ from pathlib import Path
 import pytest
 import sqlalchemy as sa
 
-from app.store import rollups, spend, usage
+from app.store import rollups, runs, search, sessions, spend, usage
 from app.store.database import Transaction
 from app.store.engines import create_engine, database_url
 from app.store.labels import labels
 from app.store.migrate import migrate
-from app.store.tables import NANOS, ledger
+from app.store.tables import NANOS, ledger, new_id, now
 
 START = datetime(2026, 1, 29, tzinfo=UTC)
 
@@ -106,3 +106,25 @@ def test_the_views_agree_with_the_ledger_and_have_their_documented_columns(trans
         assert list(transaction.execute(sa.text(f"SELECT * FROM {view}")).keys()) == re.findall(r"`(\w+)`", columns)
     [example] = re.findall(r"```sql\n(.*?)```", manual, re.DOTALL)
     assert len(transaction.execute(sa.text(example)).all()) == 5
+
+
+@pytest.mark.parametrize("filters", [{}, {"status": "queued"}, {"metadata": {"team": "red"}}])
+def test_a_search_reaches_past_the_recent_runs(transaction, monkeypatch, filters):
+    monkeypatch.setattr(search, "RECENT_RUNS", 3)
+    monkeypatch.setattr(search, "RECENT_FILTERED_RUNS", 3)
+    fields = {"status": "queued", "model": "m", "priority": 0, "first_seq": 1, "warnings": [], "plan": {}}
+    fields |= {"session_id": "s", "metadata": {"team": "red"}, "created_at": now()}
+    expected = []
+    for number in range(20):
+        run_id, tenant, prompt = new_id("run"), "ab"[number % 2], "hay" if number % 3 else "a needle"
+        runs.create(transaction, id=run_id, tenant=tenant, prompt=prompt, **fields)
+        if tenant == "a" and "needle" in prompt:
+            expected.insert(0, run_id)
+
+    wanted, found = search.RunFilter(q="needle", **filters), []
+    while page := search.runs_page(transaction, "a", wanted, found[-1] if found else None, 2):
+        found += [run.id for run in page]
+    assert found == expected
+
+    sessions.delete(transaction, "s")
+    assert search.runs_page(transaction, "a", wanted, None, 2) == []
