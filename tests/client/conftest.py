@@ -12,3 +12,9 @@ def connected(service, monkeypatch):
     monkeypatch.setenv("RUNYARD_URL", service.url)
     monkeypatch.setenv("RUNYARD_KEY", service.key)
     return service
+
+
+@pytest.fixture
+def folder(tmp_path):
+    (tmp_path / "work").mkdir()
+    return tmp_path / "work"

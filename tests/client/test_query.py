@@ -4,7 +4,6 @@ from typing import Annotated, Literal, NotRequired, TypedDict
 
 import pytest
 from pydantic import BaseModel
-
 from runyard_client import (
     AgentClient,
     AgentOptions,
@@ -22,6 +21,7 @@ from runyard_client import (
     query,
     tool,
 )
+
 from tests.support.steps import DONE, HOLD, call, say
 
 pytestmark = pytest.mark.anyio

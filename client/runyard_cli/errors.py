@@ -1,0 +1,7 @@
+"""The command's own error."""
+
+from runyard_client import RunyardError
+
+
+class RefusedError(RunyardError):
+    """Something was asked for that cannot be honoured. The message names it."""

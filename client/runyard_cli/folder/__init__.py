@@ -1,0 +1,1 @@
+"""Keeps the working folder and a session's workspace in step."""

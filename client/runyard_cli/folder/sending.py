@@ -1,0 +1,95 @@
+"""Makes a session's workspace hold what the folder holds."""
+
+import asyncio
+import io
+import os
+import stat
+import tarfile
+import tempfile
+from contextlib import suppress
+from typing import IO
+
+from runyard_client import ApiError, Session
+from runyard_client.session import Progress
+
+from runyard_cli.folder import git
+from runyard_cli.folder.disk import FOLDER, Disk, parents
+from runyard_cli.folder.ledger import Ledger, Shared, stamp_of
+from runyard_cli.folder.selection import Selection
+
+
+async def send(disk: Disk, chosen: Selection, session: Session, ledger: Ledger, progress: Progress | None) -> None:
+    changed = await asyncio.to_thread(_changed, disk, chosen, ledger)
+    gone = _gone(disk, chosen, ledger, changed)
+    for path in sorted(gone):
+        if gone.isdisjoint(parents(path)):
+            try:
+                await session.remove(path)
+            except ApiError as error:
+                if error.status != 404:
+                    raise
+    for path in [path for path in ledger if gone and not gone.isdisjoint([path, *parents(path)])]:
+        del ledger[path]
+    if not changed:
+        return
+    config = disk.history.config() if disk.history and git.CONFIG not in ledger else None
+    with tempfile.NamedTemporaryFile(prefix="runyard-") as archive:
+        await asyncio.to_thread(_pack, disk, chosen, sorted(changed), config, archive)
+        await session.upload_archive(archive.name, progress)
+    if config is not None:
+        changed[git.CONFIG] = Shared(None)
+    async for row in session.files():
+        if row["path"] in changed:
+            ledger[row["path"]] = changed[row["path"]]._replace(version=row["version"])
+
+
+def _changed(disk: Disk, chosen: Selection, ledger: Ledger) -> Ledger:
+    """States are taken before packing: a file that is written in between then counts as changed here, and is kept."""
+    changed: Ledger = {}
+    for path, status in chosen.entries.items():
+        known, stamp = ledger.get(path), stamp_of(status)
+        if known and stamp and known.stamp == stamp:
+            continue
+        state = disk.state_at(path, disk.locate(path))
+        if known and known.state == state:
+            ledger[path] = known._replace(stamp=stamp)
+        elif state is not None:
+            changed[path] = Shared(state, stamp=stamp)
+    return changed
+
+
+def _gone(disk: Disk, chosen: Selection, ledger: Ledger, changed: Ledger) -> set[str]:
+    """What was deleted here, or has turned from a file into a folder or back."""
+    gone = set()
+    for path, known in ledger.items():
+        if known.state is None or path.startswith(git.OBJECTS):
+            continue
+        if path in changed:
+            if (known.state == FOLDER) != (changed[path].state == FOLDER):
+                gone.add(path)
+        elif path not in chosen.entries and disk.state_at(path, disk.locate(path), shallow=True) is None:
+            gone.add(path)
+    return gone
+
+
+def _pack(disk: Disk, chosen: Selection, paths: list[str], config: bytes | None, archive: IO[bytes]) -> None:
+    with tarfile.open(fileobj=archive, mode="w:gz", compresslevel=1) as tar:
+        for path in paths:
+            entry, mode = tarfile.TarInfo(path), chosen.entries[path].st_mode
+            entry.mode = stat.S_IMODE(mode)
+            with suppress(FileNotFoundError):
+                if stat.S_ISDIR(mode):
+                    entry.type, entry.mode = tarfile.DIRTYPE, entry.mode | 0o700
+                    tar.addfile(entry)
+                elif stat.S_ISLNK(mode):
+                    entry.type, entry.linkname = tarfile.SYMTYPE, os.readlink(disk.locate(path))
+                    tar.addfile(entry)
+                else:
+                    with disk.locate(path).open("rb") as file:
+                        entry.size = os.fstat(file.fileno()).st_size
+                        tar.addfile(entry, file)
+        if config is not None:
+            entry = tarfile.TarInfo(git.CONFIG)
+            entry.size = len(config)
+            tar.addfile(entry, io.BytesIO(config))
+    archive.flush()

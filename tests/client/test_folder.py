@@ -1,0 +1,212 @@
+"""The folder and a real session. What the agent would do is done through the session's file routes."""
+
+import os
+import subprocess
+
+import pytest
+from runyard_cli.errors import RefusedError
+from runyard_cli.folder.disk import Disk, stays_inside
+from runyard_cli.folder.mirror import Mirror, SessionChoice
+from runyard_client import AgentOptions, Runyard
+
+from tests.support.steps import DONE, call
+
+pytestmark = pytest.mark.anyio
+
+
+def git(folder, *arguments):
+    return subprocess.check_output(["git", *arguments], cwd=folder, text=True, stderr=subprocess.DEVNULL).strip()
+
+
+def fill(folder, files):
+    for path, text in files.items():
+        (folder / path).parent.mkdir(parents=True, exist_ok=True)
+        (folder / path).write_text(text)
+
+
+def read(folder):
+    return {
+        str(p.relative_to(folder)): p.read_text() for p in folder.rglob("*") if p.is_file() and ".git" not in p.parts
+    }
+
+
+class Work:
+    def __init__(self, runyard, model, folder, **choice):
+        self.runyard, self.model, self.warnings = runyard, model, {}
+        self.mirror = Mirror(runyard, folder, SessionChoice(**choice), self.warnings.__setitem__)
+
+    async def sent(self):
+        session = await self.mirror.send()
+        return {row["path"] async for row in session.files() if row["kind"] != "folder"}
+
+    async def shell(self, command):
+        options = AgentOptions(resume=self.mirror.session.id, permission_mode="bypassPermissions")
+        run = await self.runyard.start(self.model.script([call("Bash", command=command), DONE]).marker, options)
+        [block] = [event["message"]["content"][0] async for event in run.events() if event["type"] == "user"]
+        assert not block["is_error"], block
+
+
+@pytest.fixture
+async def work(connected, model, folder):
+    async with Runyard() as runyard:
+        yield lambda at=folder, **choice: Work(runyard, model, at, **choice)
+
+
+@pytest.fixture
+def repository(folder):
+    fill(folder, {"a.txt": "a", ".gitignore": ".env\n", ".env": "secret", "src/b.txt": "b"})
+    git(folder, "init", "-b", "main")
+    for name, value in {"user.name": 'A "B"', "user.email": "a@example.com", "remote.o.url": "https://t0ken@x"}.items():
+        git(folder, "config", name, value)
+    git(folder, "add", ".")
+    git(folder, "commit", "-m", "First")
+    return folder
+
+
+async def test_every_kind_of_change_comes_back(work, folder):
+    fill(folder, {"edit": "1", "gone/x": "1", "p": "p", "q": "q", "to_folder": "1", "to_file/x": "1", "run": "1"})
+    (folder / "edit").chmod(0o600)
+    await (one := work()).sent()
+    await one.shell(
+        "printf 2 > edit; rm -r gone to_folder to_file; mv p t; mv q p; mv t q; mkdir to_folder empty; "
+        "printf 3 > to_folder/x; printf 4 > to_file; chmod +x run; ln -s edit link; printf 5 > 'ü #?%.txt'"
+    )
+    await one.mirror.bring_back()
+    expected = {"edit": "2", "p": "q", "q": "p", "to_folder/x": "3", "to_file": "4", "run": "1", "link": "2"}
+    assert (read(folder), one.warnings) == (expected | {"ü #?%.txt": "5"}, {})
+    assert (folder / "empty").is_dir() and not (folder / "gone").exists() and (folder / "link").is_symlink()
+    assert os.access(folder / "run", os.X_OK) and (folder / "edit").stat().st_mode & 0o777 == 0o600
+
+
+async def test_what_changed_here_meanwhile_is_kept_and_goes_up_next(work, folder):
+    fill(folder, {"both": "0", "edited": "0", "deleted": "0", "theirs": "0"})
+    await (one := work()).sent()
+    await one.shell("for f in both deleted new theirs; do printf agent > $f; done; rm edited")
+    fill(folder, mine := {"both": "mine", "edited": "mine", "new": "mine"})
+    (folder / "deleted").unlink()
+    await one.mirror.bring_back()
+    assert read(folder) == mine | {"theirs": "agent"}
+    assert "both, deleted, edited, new" in one.warnings["file_conflict"]
+    assert await one.sent() == {"both", "edited", "new", "theirs"}
+    assert await one.mirror.session.read("both") == b"mine"
+
+
+async def test_nothing_is_read_or_written_through_a_link(work, folder, tmp_path):
+    fill(tmp_path, {"outside/x": "safe"})
+    (folder / "out").symlink_to(tmp_path / "outside")
+    (folder / "up").symlink_to("../outside/x")
+    one = work()
+    assert await one.sent() == set()
+    await one.shell("mkdir out; echo 1 > out/x; echo 1 > out/y; echo 1 > up; ln -s ../outside away")
+    await one.mirror.bring_back()
+    assert read(tmp_path / "outside") == {"x": "safe"} and not (folder / "away").is_symlink()
+    assert one.warnings.keys() == {"files_not_sent", "file_conflict", "files_not_returned"}
+    assert "away" in await one.sent()
+
+
+async def test_a_repository_goes_with_its_history_and_commits_come_back(work, repository):
+    config = (repository / ".git/config").read_text()
+    sent = await (one := work()).sent()
+    assert {path for path in sent if not path.startswith(".git/")} == {"a.txt", ".gitignore", "src/b.txt"}
+    assert b"t0ken" not in await one.mirror.session.read(".git/config")
+    await one.shell(
+        "echo 2 > a.txt && git commit -am Second && git gc -q && git config core.pager less && "
+        "mkdir -p .git/hooks && echo : > .git/hooks/pre-commit && git init -q nested && echo x > .env"
+    )
+    await one.mirror.bring_back()
+    assert git(repository, "log", "--format=%s %an") == 'Second A "B"\nFirst A "B"'
+    assert (git(repository, "status", "--short"), git(repository, "fsck")) == ("", "")
+    assert ((repository / ".git/config").read_text(), (repository / ".env").read_text()) == (config, "secret")
+    assert not (repository / ".git/hooks/pre-commit").exists() and not (repository / "nested/.git").exists()
+    assert ".git/config" in one.warnings["files_not_returned"]
+
+
+async def test_looking_at_a_repository_changes_nothing_here(work, repository):
+    index = (repository / ".git/index").read_bytes()
+    await (one := work()).sent()
+    await one.shell("git status")
+    await one.mirror.bring_back()
+    assert ((repository / ".git/index").read_bytes(), one.warnings) == (index, {})
+
+
+async def test_a_local_commit_is_not_displaced_by_the_agents(work, repository):
+    await (one := work()).sent()
+    await one.shell("git commit --allow-empty -m Theirs")
+    git(repository, "commit", "--allow-empty", "-m", "Mine")
+    await one.mirror.bring_back()
+    assert git(repository, "log", "--format=%s") == "Mine\nFirst"
+    assert "git_conflict" in one.warnings and "dangling commit" in git(repository, "fsck", "--lost-found")
+
+
+@pytest.mark.parametrize("command", ["rm .gitignore", "touch .env && git add -f .env"])
+async def test_an_agent_cannot_have_an_ignored_file_sent(work, repository, command):
+    await (one := work()).sent()
+    await one.shell(command)
+    await one.mirror.bring_back()
+    assert ".env" in one.warnings["files_unignored"]
+    for later in (one, work(latest=True), work(latest=True, fork=True)):
+        assert ".env" not in await later.sent() or await later.mirror.session.read(".env") == b""
+
+
+async def test_a_worktree_has_the_history_and_a_subfolder_has_not(work, repository, tmp_path):
+    git(repository, "worktree", "add", tmp_path / "linked")
+    await (linked := work(tmp_path / "linked")).sent()
+    await linked.shell('git log | grep First && test -z "$(git status --short)"')
+    fill(repository, {"src/.env": "secret"})
+    assert await work(repository / "src").sent() == {"b.txt"}
+
+
+async def test_a_resume_fetches_what_was_left_and_sends_what_changed(work, folder):
+    fill(folder, {"old/x": "1", "same": "1", "kind": "1"})
+    await (first := work()).sent()
+    await first.shell("for n in $(seq 120); do echo $n > left$n; done")
+    subprocess.run("rm -r old kind; mkdir kind; echo 1 > kind/x", shell=True, cwd=folder, check=True)
+    second = work(latest=True)
+    assert await second.sent() == {"same", "kind/x", *(f"left{n + 1}" for n in range(120))}
+    assert (second.mirror.session.id, (folder / "left120").read_text()) == (first.mirror.session.id, "120\n")
+
+
+async def test_a_fork_takes_the_folder_and_leaves_its_source_alone(work, folder):
+    fill(folder, {"a": "1", "b": "1"})
+    await (first := work()).sent()
+    (folder / "b").rename(folder / "c")
+    assert await work(resume=first.mirror.session.id, fork=True).sent() == {"a", "c"}
+    assert await first.mirror.session.read("b") == b"1"
+
+
+async def test_resuming_in_another_folder_deletes_nothing(work, folder, tmp_path):
+    fill(folder, {"a": "1"})
+    fill(tmp_path, {"other/b": "2"})
+    await (first := work()).sent()
+    assert await work(tmp_path / "other", resume=first.mirror.session.id).sent() == {"a", "b"}
+
+
+async def test_an_oversized_folder_and_the_home_folder_are_refused(work, folder, monkeypatch):
+    fill(folder, {"data/big": "x" * 1_000_001})
+    monkeypatch.setenv("RUNYARD_MAX_FOLDER_MB", "1")
+    with pytest.raises(RefusedError, match=r"over 1 MB.*mostly in data"):
+        await (one := work()).sent()
+    assert one.mirror.session is None
+    monkeypatch.setenv("HOME", str(folder))
+    with pytest.raises(RefusedError, match="home folder"):
+        await one.sent()
+
+
+@pytest.mark.parametrize(
+    "path",
+    [
+        *("../x", "/x", "a/../../x", ".GIT/hooks/x", "a/.git", ".git./config", ".g\u200cit/config", ".git/config"),
+        *(".git/hooks/x", ".git/commondir", ".git/objects/info/alternates", ".git/rebase-merge/git-rebase-todo"),
+        *(".git/modules/m/config", ".git/refs/../config", ".git/refs/replace/a", ".git/info/attributes"),
+    ],
+)
+def test_some_paths_are_never_written(folder, path):
+    (folder / ".git").mkdir()
+    assert not Disk(folder).may_write(path)
+
+
+@pytest.mark.parametrize(
+    ("target", "inside"), [("../b", True), ("./c", True), ("../../b", False), ("c/..", False), ("../.git/hooks", False)]
+)
+def test_a_link_travels_only_if_it_stays_inside(target, inside):
+    assert stays_inside("a/link", target) == inside
