@@ -29,7 +29,7 @@ table = sa.Table(
     sa.Column("created_at", Time, nullable=False),
     sa.Column("updated_at", Time, nullable=False),
     sa.Column("shown_run", JsonText, nullable=False, doc="The body without header values, variables and file contents"),
-    sa.Column("run", JsonText, nullable=False, doc="The body of POST /runs, as it was given"),
+    sa.Column("run", sa.Text, nullable=False, doc="The body of POST /runs, as it was given, sealed"),
     sa.Index("schedules_by_age", "tenant", "id"),
     partial_index("schedules_due", "due_at", where="due_at IS NOT NULL"),
 )
@@ -63,7 +63,7 @@ def get(transaction: Transaction, schedule_id: str, tenant: str, *, lock: bool =
     return schedule
 
 
-def run_body(transaction: Transaction, schedule_id: str) -> Any:
+def sealed_run(transaction: Transaction, schedule_id: str) -> str | None:
     return transaction.execute(sa.select(table.c.run).where(table.c.id == schedule_id)).scalar()
 
 

@@ -6,10 +6,12 @@ Every call here blocks, and importing this module is slow, so neither belongs on
 """
 
 import logging
+import threading
 from collections.abc import Callable, Collection, Sequence
+from concurrent.futures.thread import _threads_queues
 from datetime import datetime
 from itertools import islice
-from typing import Any
+from typing import Any, cast
 
 import sqlalchemy as sa
 from dbos import DBOS, DBOSConfig, DBOSPortableJSONSerializer, SetEnqueueOptions, SetWorkflowID
@@ -80,6 +82,11 @@ class Engine:
             DBOS.delete_workflows([workflow.workflow_id for workflow in finished])
 
     def close(self) -> None:
+        # Python joins a pool's threads at exit, and without their database these retry for ever. Neither Python nor
+        # DBOS has a public way out of that.
+        for thread in threading.enumerate():
+            if thread.name.startswith("dbos-executor"):
+                cast(dict[Any, Any], _threads_queues).pop(thread, None)
         DBOS.destroy(destroy_registry=True)
 
 

@@ -1,24 +1,29 @@
 """What callers do to schedules."""
 
+import asyncio
+import json
 from datetime import datetime
 from typing import Annotated, Any, Literal
 
-from pydantic import AfterValidator, Field, StringConstraints
+from pydantic import AfterValidator, Field, StringConstraints, ValidationError
 
 from app.protocol.base import Json, Shape
 from app.protocol.options import Name
-from app.protocol.problems import Problem, conflict, invalid, invalid_fields
+from app.protocol.problems import Problem, conflict, from_faults, invalid, invalid_fields
 from app.protocol.runs import RunRequest
 from app.runner import intake
 from app.runner.automation.cron import checked_cron, checked_zone, following
 from app.runner.node import Node
 from app.runner.plan import to_json, without_credentials
+from app.runner.sealing import Sealer
 from app.store import audit, schedules
 from app.store.database import Row, Transaction
 from app.store.tables import now
 
 MAX_SCHEDULES = 10_000
 MASK = "***"
+
+_LABEL = "scheduled run"
 
 Cron = Annotated[str, StringConstraints(max_length=500), AfterValidator(checked_cron)]
 Zone = Annotated[str, StringConstraints(max_length=100), AfterValidator(checked_zone)]
@@ -122,7 +127,18 @@ async def _checked_run(node: Node, tenant: str, request: RunRequest, body: Json)
         shown["options"] = without_credentials(options)
     if files := request.workspace.files:
         shown["workspace"] = body["workspace"] | {"files": dict.fromkeys(files, MASK)}
-    return {"run": body, "shown_run": shown}
+    sealer = Sealer(node.identity.secret_key, tenant)
+    return {"run": await asyncio.to_thread(lambda: sealer.seal(json.dumps(body), _LABEL)), "shown_run": shown}
+
+
+def opened_run(node: Node, tenant: str, sealed: str) -> RunRequest:
+    try:
+        body = json.loads(Sealer(node.identity.secret_key, tenant).open(sealed, _LABEL))
+        return RunRequest.model_validate(body)
+    except ValidationError as error:
+        raise from_faults(error.errors(), body) from None
+    except ValueError as error:
+        raise invalid("run", str(error)) from None
 
 
 def _keeps_mask(value: Any) -> bool:

@@ -2,15 +2,15 @@
 
 from contextlib import suppress
 from datetime import timedelta
-
-from pydantic import ValidationError
+from functools import partial
 
 from app.protocol.base import Json
-from app.protocol.problems import Problem, from_faults, not_found
+from app.protocol.problems import Problem, not_found
 from app.protocol.runs import RunRequest
 from app.runner import control, intake
 from app.runner.automation import metrics
 from app.runner.automation.cron import following
+from app.runner.automation.schedules import opened_run
 from app.runner.node import Node
 from app.store import audit, runs, schedules
 from app.store.database import Row, Transaction
@@ -65,13 +65,11 @@ async def fire_now(node: Node, tenant: str, by: str, schedule_id: str) -> Row:
 
 
 async def _start(node: Node, schedule: Row, once: intake.Idempotency | None) -> Json:
-    body, unfinished = await node.database.read(
-        lambda t: (schedules.run_body(t, schedule.id), _unfinished(t, schedule))
-    )
+    unfinished = await node.database.read(lambda transaction: _unfinished(transaction, schedule))
     if unfinished and schedule.overlap == "skip":
         return {"outcome": "skipped", "code": "overlap", "detail": f"The run {unfinished} had not ended."}
     try:
-        request = _request(schedule.id, body)
+        request = await node.database.read(partial(_request, node, schedule))
         if unfinished and schedule.overlap == "replace":
             await control.cancel(node, schedule.tenant, unfinished)
         accepted = await intake.accept(node, schedule.tenant, request, once)
@@ -80,14 +78,11 @@ async def _start(node: Node, schedule: Row, once: intake.Idempotency | None) -> 
     return {"outcome": "started", "run_id": accepted.id}
 
 
-def _request(schedule_id: str, body: Json | None) -> RunRequest:
-    if body is None:
+def _request(node: Node, schedule: Row, transaction: Transaction) -> RunRequest:
+    if (sealed := schedules.sealed_run(transaction, schedule.id)) is None:
         raise not_found("schedule")
-    try:
-        request = RunRequest.model_validate(body)
-    except ValidationError as error:
-        raise from_faults(error.errors(), body) from None
-    return request.model_copy(update={"metadata": request.metadata | {"schedule_id": schedule_id}})
+    request = opened_run(node, schedule.tenant, sealed)
+    return request.model_copy(update={"metadata": request.metadata | {"schedule_id": schedule.id}})
 
 
 def _unfinished(transaction: Transaction, schedule: Row) -> str | None:

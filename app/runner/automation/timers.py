@@ -120,9 +120,9 @@ class Timers:
             self._open = False
             working = list(self._working)
         if working:
-            await asyncio.wait(map(asyncio.wrap_future, working), timeout=0.3)
+            await asyncio.wait(map(asyncio.wrap_future, working), timeout=0.2)
         for done in working:
             done.cancel()
         if self._engine:
             with suppress(TimeoutError):
-                await asyncio.wait_for(aside(self._engine.close), 0.7)
+                await asyncio.wait_for(aside(self._engine.close), 0.5)

@@ -120,3 +120,29 @@ def test_a_runner_takes_over_the_delivery_of_a_dead_one(start_service, postgres,
 
     assert settled(survivor, run)[0]["status"] == "delivered"
     assert len(receiver.received) == 2
+
+
+def test_deliveries_go_on_after_an_outage_of_postgres_and_the_service_stops_during_one(
+    start_service, postgres, receiver
+):
+    service = start_service(database_url=postgres.new_database(), private_hosts="127.0.0.1")
+    released = hang_at_first(receiver)
+    run = service.run([DONE], webhook={"url": receiver.url})
+    receiver.wait_for()
+    postgres.stop()
+    released.set()
+    postgres.start()
+    wait_until(lambda: service.http.get("/deliveries", params={"status": "delivered"}).json().get("data"))
+    assert {received.json["data"]["id"] for received in receiver.received} == {run.id}
+
+    receiver.received.clear()
+    released = hang_at_first(receiver)
+    service.run([DONE], webhook={"url": receiver.url})
+    receiver.wait_for()
+    postgres.stop()
+    try:
+        service.process.terminate()
+        assert service.process.wait(40) == 0
+    finally:
+        postgres.start()
+        released.set()

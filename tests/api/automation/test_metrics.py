@@ -23,13 +23,13 @@ def scrape(service):
     return values
 
 
-def test_a_run_is_counted_with_its_requests_tokens_cost_and_calls(service):
+def test_a_run_is_counted_with_its_requests_tokens_cost_and_calls(start_service):
+    service = start_service()
     calls = together(call("Read", file_path="a.txt"), call("Write", file_path="b.txt", content="b"))
-    before = scrape(service)
     retried = {"faults": [{"status": 429, "headers": {"retry-after": "0"}}]}
     run = service.run([calls, DONE | retried], files={"a.txt": "a"}).get()
 
-    added, model = scrape(service) - before, run["model"]
+    counted, model = scrape(service), run["model"]
 
     expected = {
         ("runs_ended_total", "succeeded"): 1,
@@ -46,8 +46,8 @@ def test_a_run_is_counted_with_its_requests_tokens_cost_and_calls(service):
         "run_duration_seconds_count": 1,
         "run_queued_seconds_count": 1,
     }
-    assert {key: added[key] for key in expected} == expected
-    assert (scrape(service) - before)["tokens_total"] == 240, "a second scrape counts nothing again"
+    assert {key: counted[key] for key in expected} == expected
+    assert scrape(service)["tokens_total"] == 240, "a second scrape counts nothing again"
 
 
 def test_the_queue_depth_counts_only_runs_that_a_slot_would_start(start_service):

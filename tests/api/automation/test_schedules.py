@@ -9,6 +9,7 @@ import sqlalchemy as sa
 from app.store import schedules
 from app.store.engines import database_url as parsed_url
 from app.store.tables import now
+from tests.support.cluster import Cluster, program
 from tests.support.steps import DONE, HOLD
 from tests.support.waiting import wait_until
 
@@ -129,6 +130,19 @@ def test_the_manuals_example_is_accepted(service):
     assert {time[10:] for time in schedule["next_times"]} <= {"T07:00:00Z", "T08:00:00Z"}
 
 
+def test_schedules_are_a_tenants_own_and_need_the_scope_manage(service):
+    tenant = service.post("/tenants", {"name": "Scheduling"})
+    manager, reader = (
+        service.with_key(service.post(f"/tenants/{tenant['id']}/keys", {"scopes": scopes})["key"])
+        for scopes in (["manage"], ["read", "run"])
+    )
+    path = f"/schedules/{create(manager)['id']}"
+
+    assert [caller.http.get(path).status_code for caller in (manager, reader, service)] == [200, 403, 404]
+    assert [service.http.post(f"{path}/{action}").status_code for action in ("run", "pause")] == [404, 404]
+    assert service.http.delete(path).status_code == 404
+
+
 def test_a_tick_that_intake_refuses_is_shown(service):
     session = service.post("/sessions", {})
     schedule = create(service, options={"resume": session["id"]})
@@ -148,6 +162,7 @@ def test_after_an_outage_missed_ticks_follow_their_rule_and_none_runs_twice(star
         with engine.begin() as connection:
             connection.execute(schedules.table.update().values(due_at=long_ago))
             connection.execute(schedules.ticks.delete())
+            assert "prompt" not in connection.execute(sa.select(schedules.table.c.run)).scalar(), "it is sealed"
         service.start()
         return [[(tick["outcome"], tick["run_id"]) for tick in ticks(service, each, 1)] for each in (once, skip)]
 
@@ -160,9 +175,17 @@ def test_after_an_outage_missed_ticks_follow_their_rule_and_none_runs_twice(star
     assert [each["next_times"] for each in service.get("/schedules")["data"]] == [once["next_times"]] * 2
 
 
-def test_nodes_share_a_schedule_and_one_goes_on_when_the_other_dies(start_service, postgres, tmp_path):
-    cluster = {"database_url": postgres.new_database(), "blob_url": tmp_path.as_uri(), "node_timeout_s": 2}
-    doomed, survivor = start_service(**cluster), start_service(**cluster)
+@pytest.fixture
+def cluster(model, postgres):
+    if not program("pgbouncer"):
+        pytest.skip("PgBouncer is not installed")
+    with Cluster(model, postgres.new_database()) as nodes:
+        yield nodes
+
+
+def test_nodes_behind_pgbouncer_share_a_schedule_and_one_goes_on_when_the_other_dies(cluster):
+    pooled = {"database_url": cluster.through_pgbouncer(), "node_timeout_s": 3}
+    doomed, survivor = cluster.add(**pooled), cluster.add(**pooled)
     schedule = create(doomed, EVERY_SECOND, overlap="allow")
     before = len(ticks(survivor, schedule, 2))
     doomed.kill()

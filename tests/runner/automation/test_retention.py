@@ -17,8 +17,8 @@ ASKING = [call("Write", file_path="asked.txt", content="asked"), DONE], {"can_us
 
 def test_idle_sessions_expire_and_only_their_own_blobs_are_collected(start_service, database_url, receiver):
     service = start_service(database_url=database_url, private_hosts="127.0.0.1")
-    idle = service.run([DONE], files={"own.txt": "only the idle one's"}, webhook={"url": receiver.url})
-    source = service.run([DONE], files={"a.txt": "inherited"})
+    idle = service.run([DONE], files={"own.txt": "own" * 1000}, webhook={"url": receiver.url})
+    source = service.run([DONE], files={"a.txt": "inherited" * 1000})
     fork = source.follow_up([DONE], {"fork_session": True}, files={"a.txt": "second"})
     fork.follow_up([DONE], files={"a.txt": "third"})
     waiting = service.submit(*ASKING)
@@ -42,8 +42,8 @@ def test_idle_sessions_expire_and_only_their_own_blobs_are_collected(start_servi
     assert service.get("/deliveries")["data"] == []
     assert not (service.data_dir / "sessions" / idle.session_id).exists()
     assert sum(not path.exists() for path in blobs) == 2, "the idle session's file and its manifest"
-    service.post(f"/sessions/{fork.session_id}/rewind", {"to_run": fork.id})
-    assert fork.file("a.txt") == b"inherited"
+    service.post(f"/sessions/{fork.session_id}/rewind", {"before_run": fork.id})
+    assert fork.file("a.txt") == b"inherited" * 1000
 
 
 def test_the_manuals_backup_of_a_live_service_restores_it(start_service, new_database, receiver, tmp_path):
