@@ -1,5 +1,6 @@
 """The `runyard` command. Each subcommand imports what it needs, so that the others start quickly."""
 
+import gc
 from typing import Annotated, Literal
 
 import typer
@@ -24,6 +25,8 @@ def serve(
     role: Annotated[Literal["all", "api", "runner"], typer.Option(help="An api node takes no runs itself.")] = "all",
 ) -> None:
     """Migrate the database and serve."""
+    # The imports make no garbage worth looking for. `server.serve` turns the collector on again.
+    gc.disable()
     from app.api import server
 
     run(server.serve(load_settings(), host, port, role))
@@ -49,8 +52,10 @@ def demo(
 
 
 @main.command()
-def scripted_model(port: int = 0) -> None:
+def scripted_model(
+    port: int = 0, api_key: Annotated[str | None, typer.Option(help="Answer 401 to any other key.")] = None
+) -> None:
     """Serve a strict stand-in for the Messages API, for your own tests."""
     from app import scripted
 
-    scripted.serve(port)
+    scripted.serve(port, api_key)

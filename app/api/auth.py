@@ -3,6 +3,7 @@
 import hmac
 import time
 from dataclasses import dataclass
+from functools import partial
 from typing import Literal, get_args
 
 from fastapi import Request
@@ -69,6 +70,6 @@ async def _token_holder(node: Node, text: str) -> Caller:
         raise unauthorized("This is not a valid token. A key goes in `Authorization: Bearer KEY`, never in a URL.")
     if token.expires_at <= time.time():
         raise unauthorized("This token has expired. Get a new one.", "token_expired")
-    if (key_id := token.key_id) and not await node.database.read(lambda transaction: keys.live(transaction, [key_id])):
+    if (key_id := token.key_id) and not await node.database.read(partial(keys.live, key_ids=[key_id])):
         raise unauthorized("The key that made this token has been revoked.")
     return Caller(token.tenant, f"token of {key_id or _ADMIN.name}", frozenset(), key_id, token)

@@ -9,7 +9,7 @@ from urllib.parse import quote, unquote
 
 from fastapi import Response
 from fastapi.responses import StreamingResponse
-from pydantic import BaseModel
+from pydantic import BaseModel, Field
 
 from app.api import browsers, streams
 from app.api.pages import Cursor, Limit, Page
@@ -34,6 +34,7 @@ class File(BaseModel):
     size: int
     mode: int
     modified: datetime
+    version: str = Field(description="Changes whenever the file does")
 
 
 @routes.get("/sessions/{session_id}/files")

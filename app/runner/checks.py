@@ -23,12 +23,7 @@ Fault = tuple[str, str]
 _HEADER_NAME = re.compile(r"[!#$%&'*+.^_`|~0-9A-Za-z-]+")
 
 
-def check_request(request: RunRequest) -> None:
-    if faults := list(_faults(_option_checks(request.options), "options.")):
-        raise invalid_fields(faults)
-
-
-async def check_run(request: RunRequest) -> None:
+async def check_request(request: RunRequest) -> None:
     checks: list[Check] = [("workspace.files", _check_files, request.workspace.files)]
     if request.webhook:
         checks.append(("webhook.url", check_url, request.webhook.url))
@@ -126,8 +121,10 @@ def _option_checks(options: Options) -> Iterator[Check]:
     for name, agent in options.agents.items():
         yield from each(f"agents.{name}.tools", _check_agent_tool, agent.tools or [])
         yield from each(f"agents.{name}.disallowed_tools", check_rule, agent.disallowed_tools)
-    for hook in options.all_hooks():
-        yield f"{hook.address.rpartition('.hooks.')[0]}.matcher", hook_matcher, hook.matcher
+    for origin, hooks in (("hooks", options.hooks), ("settings.hooks", settings.hooks if settings else {})):
+        for event, groups in hooks.items():
+            for index, group in enumerate(groups):
+                yield f"{origin}.{event}.{index}.matcher", hook_matcher, group.matcher
     for name, server in options.mcp_servers.items():
         if isinstance(server, SdkServer):
             yield f"mcp_servers.{name}.tools", _check_distinct, [tool.name for tool in server.tools]

@@ -20,8 +20,8 @@ _HEADER, _MODEL_KEY = "header", "model key"
 
 
 class Credentials:
-    def __init__(self, secret_key: str, tenant: str, database: Database | None = None) -> None:
-        self._secret_key, self._tenant, self.database = secret_key, tenant, database
+    def __init__(self, secret_key: str, tenant: str, database: Database) -> None:
+        self._secret_key, self._tenant, self._database = secret_key, tenant, database
         self.masks = Masks()
         """Of every secret that was opened through this object."""
 
@@ -57,9 +57,9 @@ class Credentials:
         return Options.model_validate(with_changed(to_json(options), headers=seal))
 
     async def stored(self, names: Collection[str]) -> dict[str, Row]:
-        if not names or not self.database:
+        if not names:
             return {}
-        return await self.database.read(lambda transaction: secrets.named(transaction, self._tenant, names))
+        return await self._database.read(lambda transaction: secrets.named(transaction, self._tenant, names))
 
     def open(self, secret: Row) -> str:
         try:

@@ -60,17 +60,13 @@ class Draft:
 async def accept(
     node: Node, tenant: str, request: RunRequest, idempotency: Idempotency | None = None, traceparent: str | None = None
 ) -> Accepted:
-    await checks.check_run(request)
+    await checks.check_request(request)
     return await node.database.write(partial(_accept, node, tenant, request, idempotency, traceparent))
 
 
 async def rehearse(node: Node, tenant: str, request: RunRequest) -> Draft:
-    await checks.check_run(request)
+    await checks.check_request(request)
     return await node.database.read(lambda transaction: _draft(node, transaction, tenant, request, None, lock=False))
-
-
-def plan_for(node: Node, request: RunRequest, previous: None) -> None:
-    checks.check_models(node.gateway, request.options)
 
 
 def latest_run(transaction: Transaction, session: Row) -> Row | None:

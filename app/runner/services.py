@@ -68,9 +68,7 @@ class Services:
                 options = await self._with_secrets(options, names)
         except ValueError as error:
             raise FailureError(Failure("secret_unavailable", f"The run cannot start: {error}.")) from None
-        profile = run.plan.get("profile") or {"deny": []}
-        bounds = Bounds(limits.tools, list(limits.modes) if limits.modes else None, profile["deny"])
-        return Job(run.id, run.session_id, options, model.id, model.web_search, bounds, recap)
+        return Job(run.id, run.session_id, options, model.id, model.web_search, self._bounds(), recap)
 
     def screened(self, entries: list[WorkerEntry]) -> list[WorkerEntry]:
         """A worker's entries as they may enter the log."""
@@ -112,6 +110,16 @@ class Services:
     async def close(self) -> None:
         if self._remote:
             await self._remote.close()
+
+    def _bounds(self) -> Bounds:
+        limits, options, profile = self._fence.limits, self._options, self._run.plan.get("profile")
+        modes: list[str] | None = list(limits.modes) if limits.modes else None
+        if profile and "permission_mode" in profile["locked"]:
+            # Agent files and http handlers name modes too. An approved plan must still lead out of plan mode.
+            given = [options.permission_mode, *(agent.permission_mode for agent in options.agents.values())]
+            given.append("default" if options.permission_mode == "plan" else None)
+            modes = [mode for mode in given if mode and not self._fence.mode_fault(mode)]
+        return Bounds(limits.tools, modes, profile["deny"] if profile else [])
 
     async def _with_secrets(self, options: Json, names: list[str]) -> Json:
         """Learns the masks of the session's secrets, and fills in those of `env`."""

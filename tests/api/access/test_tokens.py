@@ -71,7 +71,7 @@ def test_a_prompt_joins_the_session_with_its_options_and_user(tenant):
         {"profile": "other"},
         {"user": "someone-else"},
         {"timeout_s": 99999},
-        {"webhook": {"url": "http://127.0.0.1/"}},
+        {"metadata": {"plan": "gold"}},
         {"workspace": {"read_only": False}},
         {"workspace": {"files": {"a": "b"}}},
         {"if_busy": "interrupt"},
