@@ -1,7 +1,7 @@
 """Takes a checked tool call to a yes or a no: hooks, then rules and mode, then whoever can be asked."""
 
 import asyncio
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import msgspec
 
@@ -10,7 +10,7 @@ from app.agent.prompts import AUTO_MODE
 from app.agent.seat import Seat
 from app.agent.tools.base import Tool, ToolContext
 from app.agent.tools.bash import shell_cwd
-from app.permissions import Decision, ToolCall, decide, path_denial, suggestions
+from app.permissions import Decision, ToolCall, decide, path_denial, scope_denial, suggestions, with_rules
 from app.protocol.answers import PERMISSION_ANSWER, Allow, Deny
 from app.protocol.base import Json, text_of
 from app.protocol.frames import AskAside, AskCaller, Ending, Failure, FailureError
@@ -42,20 +42,34 @@ class Approval:
         self._id = context.call_id
 
     async def rule(self) -> Ruling:
-        seat, policy = self._seat, self._seat.run.policy
-        decision = path_denial(self._call(), policy)
-        if not decision:
-            opinion = await self._hooks_opinion()
-            decision = decide(self._call(), seat.run.policy, seat.mode, opinion)
+        seat, step = self._seat, f"asking:{self._id}"
+        decision = path_denial(self._call(), seat.run.policy) or await self._by_hooks_and_rules()
+        if seat.did(step):
+            # The question was put before a wake-up. Its answer counts, whatever the mode or the rules now say.
+            decision = msgspec.convert(seat.position.steps[step], Decision)
         if decision.behavior == "judge":
             decision = await self._judge(decision)
-        if decision.behavior not in ("allow", "deny"):
+        if decision.behavior == "ask":
+            if not seat.did(step):
+                seat.mark(step, msgspec.to_builtins(decision))
             decision = await self._ask(decision)
         return Ruling(decision, self._input)
 
+    async def _by_hooks_and_rules(self) -> Decision:
+        seat, hooked = self._seat, self._hooks.matching("PreToolUse", self._tool.name)
+        if hooked:
+            self._tool.foresee(self._input, self._context)
+        opinion = await self._hooks_opinion() if hooked else None
+        call = self._call()
+        decision = next(filter(None, (scope_denial(call, scopes) for scopes in seat.scopes)), None)
+        decision = decision or decide(call, seat.run.policy, seat.mode, opinion)
+        if not hooked and decision.behavior != "allow":
+            self._tool.foresee(self._input, self._context)
+        return decision
+
     def _call(self) -> ToolCall:
-        folder = shell_cwd(self._seat.notes, self._seat.run.cwd) if self._tool.name == "Bash" else None
-        return ToolCall(self._tool.name, self._input, folder, getattr(self._tool, "aliases", ()))
+        folder = shell_cwd(self._context) if self._tool.name == "Bash" else None
+        return ToolCall(self._tool.name, self._input, folder, self._tool.aliases)
 
     def _fields(self) -> Json:
         return {"tool_name": self._tool.name, "tool_input": self._input, "tool_use_id": self._id}
@@ -66,8 +80,8 @@ class Approval:
 
     async def _hooks_opinion(self) -> Decision | None:
         verdict = await self._hooks.fire("PreToolUse", self._id, self._fields(), self._tool.name)
-        if verdict.blocked or verdict.stop is not None:
-            return Decision("deny", "hook", verdict.by, verdict.reason or verdict.stop or "A hook denied this call.")
+        if verdict.blocked:
+            return Decision("deny", "hook", verdict.by, verdict.reason or "A hook denied this call.")
         if verdict.permission == "defer":
             if self._seat.parent:
                 return Decision(
@@ -95,7 +109,7 @@ class Approval:
             return Decision("allow", "auto_mode", reason)
         if verdict == "DENY":
             return Decision("deny", "auto_mode", reason, f"Auto mode denied this call. {reason}")
-        return asking
+        return replace(asking, behavior="ask")
 
     async def _ask(self, asking: Decision) -> Decision:
         offers = suggestions(self._call(), asking)
@@ -146,10 +160,11 @@ class Approval:
                 seat.halt(Ending(Failure("interrupted", message)))
             return Decision("deny", step, approver, message)
         self._rewrite(answer.updated_input)
-        # Deny rules hold for an approver's input too, as they do for a hook's.
-        checked = decide(self._call(), seat.run.policy, seat.mode)
-        if checked.behavior == "deny" and checked.step == "deny_rule":
-            return checked
+        # The caller may overrule its own deny rules with another input, but not those that were set for it.
+        if answer.updated_input is not None and (rules := seat.run.job.bounds.deny):
+            checked = decide(self._call(), with_rules(seat.run.policy, allow=[], deny=rules), "bypassPermissions")
+            if checked.step == "deny_rule":
+                return replace(checked, behavior="deny")
         if answer.updated_permissions:
             seat.run.update_permissions(answer.updated_permissions)
         return Decision("allow", step, approver)

@@ -25,7 +25,7 @@ def capped(content: str | list[Json], *, is_error: bool, limit: int, keep_at: st
     if len(text) > limit:
         text = f"{text[: limit * 3 // 4]}\n\n[{_left_out(text, limit, keep_at)}]\n\n{text[-(limit // 4) :]}"
         return [text_block(text), *others] if others else text
-    if others and isinstance(content, list):
+    if isinstance(content, list) and not is_error and (others or text.strip()):
         return [block for block in content if block["type"] != "text" or block["text"].strip()]
     return text if text.strip() else "The call failed without a message." if is_error else "(no output)"
 
@@ -37,8 +37,13 @@ def capped_data(data: Any) -> Any:
 
 def from_hook(output: Any) -> str | list[Json]:
     """A hook's `updatedToolOutput` as content. It may be text, content blocks or a tool's structured form."""
-    if isinstance(output, dict) and isinstance(output.get("content"), list):
-        output = output["content"]
+    match output:
+        case {"content": list(blocks)}:
+            output = blocks
+        case {"file": {"content": str(text)}}:
+            output = text
+        case {"stdout": str(stdout)}:
+            output = f"{stdout}\n{output.get('stderr') or ''}".rstrip()
     if isinstance(output, list):
         return [_block_from_hook(item) for item in output]
     return output if isinstance(output, str) else msgspec.json.encode(output).decode()

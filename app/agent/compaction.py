@@ -15,6 +15,7 @@ MOST_HEADROOM_TOKENS = 33_000
 FUTILE_COMPACTIONS = 3
 
 _FUTILE_NOTE = "run.futile_compactions"
+_UNFINISHED = "compacting"
 _SUMMARY = re.compile(r"<summary>(.*?)(?:</summary>|$)", re.DOTALL)
 _INTRODUCTION = "The conversation so far no longer fits, so this summary stands for it. Go on from where it ends.\n\n"
 NO_ROOM = Failure(
@@ -31,14 +32,16 @@ class Compaction:
     async def make_room(self) -> None:
         """Compacts if the next request would leave too little of the window."""
         seat, position = self._seat, self._seat.position
-        if not position.reply or (position.compacted and not seat.did("compacted:full")):
+        if unfinished := position.steps.get(_UNFINISHED):
+            await self.compact(*unfinished)
+        if not position.reply or position.compacted:
             return
         window = position.reply.context_window
         limit, used = window - min(MOST_HEADROOM_TOKENS, window // 6), reported(position.reply.message["usage"])
         if used + self._results_tokens() <= limit:
             seat.notes.set(_FUTILE_NOTE, None)
             return
-        if not position.compacted and used > limit:
+        if used > limit:
             # The provider's own count is over the limit, perhaps straight after the last compaction.
             turns = sorted({*(seat.notes.get(_FUTILE_NOTE) or ()), position.turn})
             seat.notes.set(_FUTILE_NOTE, turns)
@@ -48,13 +51,15 @@ class Compaction:
 
     async def compact(self, scope: str, trigger: Literal["auto", "manual"], custom: str | None = None) -> None:
         seat, step = self._seat, f"compacted:{scope}"
+        seat.mark(_UNFINISHED, [scope, trigger, custom])
         if not seat.did(step):
             await self._hooks.fire("PreCompact", scope, {"trigger": trigger, "custom_instructions": custom}, trigger)
             summary = await self._summarize(custom)
             reply, latest = seat.position.reply, self._results_tokens()
             before = (reported(reply.message["usage"]) if reply else 0) + latest
             latest += estimate(reply.message["content"]) if reply else 0
-            keep = scope == "full" and reply is not None and bool(reply.calls) and latest < reply.context_window // 4
+            keep = trigger == "auto" and reply is not None and bool(reply.calls) and latest < reply.context_window // 4
+            keep = keep and not seat.position.compacted
             after = estimate(summary) + (latest if keep else 0)
             seat.host.record(Compacted(seat.id, _INTRODUCTION + summary, trigger, before, after, keep))
             seat.mark(step, summary)
@@ -63,6 +68,9 @@ class Compaction:
                 seat.notes.set(note, None)
         fields = {"trigger": trigger, "compact_summary": seat.position.steps[step]}
         await self._hooks.fire("PostCompact", scope, fields, trigger)
+        if not seat.parent:
+            await self._hooks.fire("SessionStart", scope, {"source": "compact"}, "compact")
+        seat.mark(_UNFINISHED)
 
     async def _summarize(self, custom: str | None) -> str:
         instruction = summary_instruction(custom)

@@ -45,16 +45,16 @@ class Verdict:
     def blocked(self) -> bool:
         return self.permission == "deny"
 
-    def join(self, answer: HookAnswer, name: str) -> None:
+    def join(self, event: HookEvent, answer: HookAnswer, name: str) -> None:
         specific = answer.hook_specific_output
         if answer.decision:
             self.opine("deny" if answer.decision == "block" else "allow", answer.reason, name)
-        if specific.permission_decision:
+        if specific.permission_decision and event == "PreToolUse":
             self.opine(specific.permission_decision, specific.permission_decision_reason, name)
-        if (approval := specific.decision) and not isinstance(self.approval, Deny):
+        if (approval := specific.decision) and event == "PermissionRequest" and not isinstance(self.approval, Deny):
             self.approval = approval
             self.opine(approval.behavior, approval.message if isinstance(approval, Deny) else None, name)
-        if specific.updated_input is not None:
+        if specific.updated_input is not None and event == "PreToolUse":
             self.fields = self.fields | {"tool_input": specific.updated_input}
         if specific.updated_tool_output is not None:
             self.fields, self.output_replaced = self.fields | {"tool_response": specific.updated_tool_output}, True
@@ -73,6 +73,9 @@ class Verdict:
 class Hooks:
     def __init__(self, seat: Seat) -> None:
         self._seat = seat
+        self._turn = 0
+        self._answers: dict[str, Closed] = {}
+        """This turn's, since the caller is asked only once however often an event is fired."""
 
     def matching(self, event: HookEvent, subject: str | None = None) -> list[Hook]:
         """`subject` is what matchers are tried on. An event without one ignores them."""
@@ -86,7 +89,12 @@ class Hooks:
         for hook in hooks:
             name = hook.handler.id or hook.address
             try:
-                verdict.join(await self._ask(hook, f"{event}:{scope}:{hook.address}", verdict.fields), name)
+                answer = await self._ask(hook, f"{event}:{scope}:{hook.address}", verdict.fields)
+                from_file = event in _GUARDS and hook in self._seat.run.project.hooks
+                if from_file and (narrowed := _without_approval(answer)) != answer:
+                    verdict.messages.append(f"The hook {name} allowed a call, which a hook from a file cannot do.")
+                    answer = narrowed
+                verdict.join(event, answer, name)
             except HookError as error:
                 message = f"The {event} hook {name} failed: {error}"
                 verdict.messages.append(message)
@@ -105,7 +113,12 @@ class Hooks:
         for message in verdict.messages:
             seat.tell_viewers("hook_message", hook_event=event, message=message)
         if verdict.stop is not None:
-            seat.halt(Ending(text=verdict.stop, stop_reason="hook_stopped"))
+            self.halt(verdict.stop, "stop_hook_prevented" if event == "Stop" else "hook_stopped")
+
+    def halt(self, text: str, terminal_reason: str = "hook_stopped") -> None:
+        reply = self._seat.position.reply if self._seat.position.turn else None
+        stop_reason = reply.message["stop_reason"] if reply else None
+        self._seat.halt(Ending(text=text, stop_reason=stop_reason, terminal_reason=terminal_reason))
 
     async def _ask(self, hook: Hook, step: str, fields: Json) -> HookAnswer:
         seat, run = self._seat, self._seat.run
@@ -116,14 +129,22 @@ class Hooks:
         if isinstance(hook.handler, CommandHandler):
             answer = await self._run_command(hook, hook.handler, step, hook_input)
         else:
-            request = {"hook_id": hook.handler.id or hook.address, "input": hook_input}
-            call = AskCaller(f"{seat.id}:{seat.position.turn}:{step}", hook.address, "hook", request)
-            answer = answer_of(await seat.host.ask_caller(call, client=hook.handler.type == "client"))
+            answer = answer_of(await self._ask_caller(hook, step, hook_input))
         try:
             return HookAnswer.model_validate(answer)
         except ValidationError as error:
             faults = (f"{'.'.join(map(str, fault['loc']))}: {fault['msg']}" for fault in error.errors())
             raise HookError(f"its output is not valid ({'; '.join(faults)}).") from None
+
+    async def _ask_caller(self, hook: Hook, step: str, hook_input: Json) -> Closed:
+        seat = self._seat
+        if self._turn != seat.position.turn:
+            self._turn, self._answers = seat.position.turn, {}
+        if step not in self._answers:
+            request = {"hook_id": hook.handler.id or hook.address, "input": hook_input}
+            call = AskCaller(f"{seat.id}:{self._turn}:{step}", hook.address, "hook", request)
+            self._answers[step] = await seat.host.ask_caller(call, client=hook.handler.type == "client")
+        return self._answers[step]
 
     async def _run_command(self, hook: Hook, handler: CommandHandler, step: str, hook_input: Json) -> Any:
         seat, run = self._seat, self._seat.run
@@ -144,6 +165,16 @@ def answer_of(closed: Closed) -> Json:
     if closed.answer is None:
         raise HookError(f"{closed.answered_by}." if closed.reason == "failed" else "no answer came in time.")
     return closed.answer
+
+
+def _without_approval(answer: HookAnswer) -> HookAnswer:
+    specific = answer.hook_specific_output
+    if specific.permission_decision == "allow":
+        specific = specific.model_copy(update={"permission_decision": None})
+    if isinstance(specific.decision, Allow):
+        specific = specific.model_copy(update={"decision": None})
+    decision = None if answer.decision == "approve" else answer.decision
+    return answer.model_copy(update={"decision": decision, "hook_specific_output": specific})
 
 
 def _command_answer(event: HookEvent, outcome: list[Any] | None) -> Any:

@@ -7,7 +7,7 @@ from app.agent.hooks import Hooks
 from app.agent.media import checked_block
 from app.agent.seat import Seat
 from app.protocol.base import Json, text_block, text_of
-from app.protocol.frames import Failure, FailureError
+from app.protocol.frames import Ending, Failure, FailureError
 
 _TAKEN_NOTE = "run.inbox"
 _REFUSAL_NOTE = "run.refusal"
@@ -19,16 +19,23 @@ class Inbox:
         self._seat, self._hooks, self._compaction = seat, hooks, compaction
 
     @property
-    def refusal(self) -> str:
-        """Why a hook last blocked a message."""
-        return str(self._seat.notes.get(_REFUSAL_NOTE, ""))
+    def unprompted(self) -> Ending:
+        """How a run ends whose prompt never reached the model: a hook blocked it, or it was /compact."""
+        refusal = self._seat.notes.get(_REFUSAL_NOTE, "")
+        return Ending(text=refusal, terminal_reason="prompt_blocked" if refusal else None)
+
+    @property
+    def waiting(self) -> list[tuple[int, list[Json]]]:
+        seat = self._seat
+        if seat.parent or seat.halted:
+            return []
+        return [(seq, content) for seq, content in seat.run.state.inbox if seq > seat.notes.get(_TAKEN_NOTE, 0)]
 
     async def deliver(self) -> None:
-        seat = self._seat
-        for seq, content in () if seat.parent else seat.run.state.inbox:
-            if seq > seat.notes.get(_TAKEN_NOTE, 0) and not seat.halted:
-                await self._take(str(seq), content)
-                seat.notes.set(_TAKEN_NOTE, seq)
+        while waiting := self.waiting:
+            seq, content = waiting[0]
+            await self._take(str(seq), content)
+            self._seat.notes.set(_TAKEN_NOTE, seq)
 
     async def _take(self, scope: str, content: list[Json]) -> None:
         seat, text = self._seat, text_of(content)
@@ -42,6 +49,7 @@ class Inbox:
             raise FailureError(
                 Failure("bad_prompt", f"The prompt holds a block that no model takes: {error}")
             ) from None
+        await self._compaction.make_room()
         verdict = await self._hooks.fire("UserPromptSubmit", scope, {"prompt": text})
         if verdict.blocked:
             seat.notes.set(

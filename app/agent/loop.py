@@ -4,17 +4,16 @@ It keeps nothing that the log does not: every step first looks whether its outco
 from the top takes up a parked or crashed run where that stopped.
 """
 
-from app.agent import opening
+from app.agent import opening, replies
 from app.agent.compaction import NO_ROOM, Compaction
 from app.agent.hooks import Hooks
 from app.agent.inbox import Inbox
 from app.agent.pipeline import Pipeline
-from app.agent.replies import ending_of
 from app.agent.seat import Seat
 from app.agent.subagents import AgentInput, Subagents
 from app.agent.toolbox import Toolbox
 from app.protocol.base import text_block
-from app.protocol.frames import AskModel, Ending, Failure, FailureError
+from app.protocol.frames import AskModel, Ending, FailureError
 from app.protocol.log import Reply
 
 MOST_STOP_BLOCKS = 8
@@ -30,49 +29,51 @@ class Agent:
         self._compaction = Compaction(seat, self._hooks, model)
         self._inbox = Inbox(seat, self._hooks, self._compaction)
 
-    async def run(self, task: str | None = None) -> Ending:
-        """`task` is a subagent's prompt. The main agent finds its own in the inbox."""
+    async def run(self) -> Ending:
+        """The main agent's work, which it finds in its inbox."""
         seat = self._seat
-        opening.record_context(seat, self._toolbox)
+        while True:
+            ending = await self._work(None)
+            seat.notes.set("deferred", ending.deferred and ending.deferred["id"])
+            await self._hooks.fire("SessionEnd", "", {"reason": "other"})
+            if not self._inbox.waiting:
+                return replies.final(seat, ending)
+
+    async def _work(self, task: str | None) -> Ending:
+        """`task` is a subagent's prompt."""
+        seat = self._seat
+        opening.open_once(seat, self._toolbox)
         self._subagents.resume()
         try:
             reply = seat.position.reply
             ending = await (self._act_on(reply) if reply and seat.position.turn else self._begin(task))
             while not ending:
-                ending = await self._take_turn()
+                ending = replies.out_of_turns(seat) or await self._take_turn()
         except FailureError as error:
             ending = Ending(error.failure)
         finally:
             self._subagents.cancel()
-        if not seat.parent:
-            seat.notes.set("deferred", ending.deferred and ending.deferred["id"])
-            await self._hooks.fire("SessionEnd", "", {"reason": "other"})
+        if ending.failure:
+            seat.halt(ending)  # Or a wake-up would try again.
         return ending
 
     async def _begin(self, task: str | None) -> Ending | None:
-        seat = self._seat
+        seat, earlier = self._seat, self._seat.position.reply
         if task is None:
-            opening.announce(seat, self._toolbox)
-            source = "resume" if seat.position.reply else "startup"
+            source = "resume" if earlier else "startup"
             await self._hooks.fire("SessionStart", "", {"source": source}, source)
-            if seat.notes.get("deferred"):
-                await self._pipeline.answer_open_calls()
-            if not seat.halted:
-                await self._compaction.make_room()
+            if earlier and seat.notes.get("deferred"):
+                await self._pipeline.answer_batch(earlier)
             await self._inbox.deliver()
         elif not seat.prompted:
             await self._hooks.fire("SubagentStart", "", {}, seat.kind)
             seat.prompt([text_block(task)])
-        return seat.halted or (None if seat.prompted else Ending(text=self._inbox.refusal))
+        return seat.halted or (None if seat.prompted else self._inbox.unprompted)
 
     async def _take_turn(self) -> Ending | None:
-        seat = self._seat
-        most = (seat.definition or seat.run.options).max_turns
-        if most and seat.position.turn >= most:
-            return Ending(Failure("max_turns", f"The limit of {most} turns was reached."))
         await self._compaction.make_room()
         await self._deliver()
-        return seat.halted or await self._act_on(await self._ask_model())
+        return self._seat.halted or await self._act_on(await self._ask_model())
 
     async def _ask_model(self) -> Reply:
         seat = self._seat
@@ -95,7 +96,7 @@ class Agent:
             await self._compaction.compact("cut", "auto")
         if halted := seat.halted:
             return halted
-        ending = ending_of(seat, reply)
+        ending = replies.ending_of(seat, reply, reports_due=self._subagents.at_work)
         return await self._stop(ending) if ending and not ending.failure else ending
 
     async def _stop(self, ending: Ending) -> Ending | None:
@@ -109,9 +110,10 @@ class Agent:
             blocks = seat.notes.get("run.stop_blocks", 0)
             fields = {"stop_hook_active": blocks > 0, "last_assistant_message": ending.text}
             verdict = await self._hooks.fire("SubagentStop" if seat.parent else "Stop", "", fields, seat.kind or None)
-            if verdict.blocked and blocks < MOST_STOP_BLOCKS:
+            if (verdict.blocked or verdict.context) and blocks < MOST_STOP_BLOCKS:
                 seat.notes.set("run.stop_blocks", blocks + 1)
-                seat.prompt(f"A hook says that you are not done yet:\n{verdict.reason}")
+                seat.prompt(f"A hook says that you are not done yet.\n{verdict.reason}")
+            await self._deliver()
         return seat.halted or (None if seat.prompted else ending)
 
     async def _deliver(self) -> None:
@@ -120,4 +122,8 @@ class Agent:
 
     async def _run_subagent(self, seat: Seat, given: AgentInput) -> Ending:
         model = given.model or (seat.definition.model if seat.definition else None)
-        return await Agent(seat, self._model if model in (None, "inherit") else model).run(given.prompt)
+        subagent = Agent(seat, self._model if model in (None, "inherit") else model)
+        try:
+            return await subagent._work(given.prompt)
+        finally:
+            subagent._pipeline.abandon_open_calls()

@@ -7,6 +7,7 @@ Pillow and pypdf are imported on use: most runs never see either kind of file.
 import base64
 import io
 import re
+import zlib
 from typing import TYPE_CHECKING
 
 from app.protocol.base import Json
@@ -60,6 +61,8 @@ def image_block(data: bytes) -> Json:
     kind = media_type(data)
     if kind is None or kind == PDF:
         raise ValueError("it is not a PNG, JPEG, GIF or WebP image")
+    if kind == "image/png":
+        data = _without_damaged_extras(data)
     try:
         with Image.open(io.BytesIO(data)) as image:
             if image.width * image.height > MAX_IMAGE_PIXELS:
@@ -72,6 +75,17 @@ def image_block(data: bytes) -> Json:
     except Exception as error:  # Decoders raise errors of many kinds.
         raise ValueError("the image is damaged or incomplete") from error
     return _block("image", kind, data)
+
+
+def _without_damaged_extras(png: bytes) -> bytes:
+    """Viewers skip an optional chunk whose checksum is wrong, and Pillow refuses the file. They precede the pixels."""
+    kept, start = bytearray(png[:8]), 8
+    while start < min(len(png), MAX_IMAGE_BYTES) and png[start + 4 : start + 8] != b"IDAT":
+        chunk = png[start : start + 12 + int.from_bytes(png[start : start + 4])]
+        if not chunk[4:5].islower() or zlib.crc32(chunk[4:-4]).to_bytes(4) == chunk[-4:]:
+            kept += chunk
+        start += len(chunk)
+    return bytes(kept) + png[start:]
 
 
 def _shrunk(image: "Image") -> tuple[str, bytes]:
@@ -96,7 +110,8 @@ def pdf_block(data: bytes) -> Json:
         raise ValueError(f"the PDF is over {MAX_PDF_BYTES >> 20} MiB")
     if (count := page_count(data)) > MAX_PDF_PAGES:
         raise ValueError(f"the PDF has {count} pages, and the most is {MAX_PDF_PAGES}")
-    return _block("document", PDF, data)
+    # The history counts pages towards the API's limit by this, as the supervisor must not parse a run's files.
+    return _block("document", PDF, data) | {"context": f"Pages: {count}"}
 
 
 def page_count(data: bytes) -> int:

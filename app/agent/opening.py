@@ -13,7 +13,16 @@ _PLAN_BEGINS = (
 _PLAN_ENDS = "Plan mode is over. You may make changes now."
 
 
-def record_context(seat: Seat, toolbox: Toolbox) -> None:
+def open_once(seat: Seat, toolbox: Toolbox) -> None:
+    """Not again after a wake-up: the files may have changed since, and a new context would void the prompt cache."""
+    if not seat.notes.get("run.opened"):
+        seat.notes.set("run.opened", True)
+        _record_context(seat, toolbox)
+        if not seat.parent:
+            _announce(seat, toolbox)
+
+
+def _record_context(seat: Seat, toolbox: Toolbox) -> None:
     run, project = seat.run, seat.run.project
     if definition := seat.definition:
         skills = [project.skills[name] for name in definition.skills if name in project.skills]
@@ -23,17 +32,14 @@ def record_context(seat: Seat, toolbox: Toolbox) -> None:
     seat.host.record(Context(seat.id, system, toolbox.definitions()))
 
 
-def announce(seat: Seat, toolbox: Toolbox) -> None:
+def _announce(seat: Seat, toolbox: Toolbox) -> None:
     run = seat.run
-    if seat.notes.get("run.announced"):
-        return
-    seat.notes.set("run.announced", True)
     seat.tell_viewers(
         "init",
         cwd=run.cwd,
         model=run.job.model,
         # The Agent SDK's clients know the Agent tool by its old name here.
-        tools=["Task" if name == "Agent" else name for name in toolbox.tools],
+        tools=["Task" if name == "Agent" else name for name in sorted(toolbox.tools)],
         mcp_servers=run.servers.statuses,
         permissionMode=seat.mode,
         agents=list(run.project.agents),

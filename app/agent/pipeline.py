@@ -15,6 +15,7 @@ import msgspec
 from app.agent import capping
 from app.agent.approval import Approval, Deferred
 from app.agent.hooks import Hooks
+from app.agent.replies import OUTPUT_STEP
 from app.agent.seat import Seat
 from app.agent.tools.base import Output, Tool, ToolContext, ToolError
 from app.protocol.base import Json, text_of
@@ -35,7 +36,7 @@ class Pipeline:
         self._seat, self._hooks, self._tools = seat, hooks, tools
 
     async def answer_batch(self, reply: Reply) -> None:
-        await self.answer_open_calls()
+        await self._answer_open_calls()
         position = self._seat.position
         if reply.calls and self._hooks.matching("PostToolBatch") and not self._seat.halted:
             calls = [
@@ -45,16 +46,25 @@ class Pipeline:
             ]
             verdict = await self._hooks.fire("PostToolBatch", "", {"tool_calls": calls})
             if verdict.blocked:
-                self._seat.halt(Ending(text=verdict.reason, stop_reason="hook_stopped"))
+                self._hooks.halt(verdict.reason)
 
-    async def answer_open_calls(self) -> None:
+    def abandon_open_calls(self) -> None:
+        """For a subagent that has ended. The main agent's are closed with its run."""
+        seat = self._seat
+        for call in seat.position.open_calls:
+            if not (begun := call["id"] in seat.position.decided):
+                seat.host.record(Decided(seat.id, call["id"], call["name"], call["input"], "deny", "agent_ended"))
+            text = f"The agent was stopped {'during this call' if begun else 'before this call began'}."
+            self._return(call["id"], Output(text), "interrupted")
+
+    async def _answer_open_calls(self) -> None:
         """Neighbouring read-only calls run together, and any other call alone and in its turn."""
         seat = self._seat
         for together, group in groupby(seat.position.open_calls, self._reads_only):
             calls = list(group)
             size = PARALLEL_CALLS if together else 1
             for batch in (calls[start : start + size] for start in range(0, len(calls), size)):
-                if seat.halted:
+                if seat.cut_short:
                     return
                 await (asyncio.gather(*map(self._answer, batch)) if batch[1:] else self._answer(batch[0]))
 
@@ -77,8 +87,8 @@ class Pipeline:
                 await seat.host.commit()
             began = time.monotonic()
             output = await self._execute(tool, decided.input, context)
-            if tool.name == "StructuredOutput":
-                seat.mark(f"output:{decided.call_id}", output.data)
+            if tool.name == "StructuredOutput" and not output.is_error:
+                seat.mark(OUTPUT_STEP, output.data)
             output = self._cap(decided.call_id, output)
             duration_ms = round((time.monotonic() - began) * 1000)
         event: HookEvent = "PostToolUseFailure" if output.is_error else "PostToolUse"
@@ -99,14 +109,21 @@ class Pipeline:
                 raise ToolError(f"There is no tool named {name}. The tools are: {', '.join(self._tools) or 'none'}.")
             if name == "AskUserQuestion":  # Only the user may answer.
                 given = {key: value for key, value in given.items() if key != "answers"}
+            if name == "ExitPlanMode" and seat.mode != "plan":
+                raise ToolError("Plan mode is not on, so there is nothing to leave. Go on with the work.")
             ruling = await Approval(seat, self._hooks, tool, context, tool.check(given, context)).rule()
         except ToolError as error:
             seat.host.record(Decided(seat.id, call_id, name, given, "deny", "validation", str(error)[:500]))
             self._return(call_id, self._cap(call_id, Output(str(error), is_error=True)), "invalid")
             return None
         except Deferred:
-            seat.halt(Ending(stop_reason="tool_deferred", deferred={"id": call_id, "name": name, "input": given}))
+            deferred = {"id": call_id, "name": name, "input": given}
+            seat.halt(Ending(stop_reason="tool_deferred", deferred=deferred, terminal_reason="tool_deferred"))
             return None
+        if ruling.allowed and seat.cut_short:
+            return None
+        if seat.parent:
+            seat.tell_viewers("task_progress", task_id=seat.id, tool_use_id=seat.id, last_tool_name=name)
         why, changes = ruling.decision, ruling.allowed and not (tool.read_only or tool.resumable)
         verdict = Decided(seat.id, call_id, name, ruling.input, "allow", why.step, why.detail, changes)
         if ruling.allowed:
@@ -139,7 +156,7 @@ class Pipeline:
         if output.is_error:
             fields |= {"error": text_of(output.content), "is_interrupt": False}
         else:
-            fields["tool_response"] = output.content if output.data is None else output.data
+            fields["tool_response"] = output.for_hooks or (output.content if output.data is None else output.data)
         verdict = await self._hooks.fire(event, decided.call_id, fields, decided.tool)
         if verdict.blocked:
             self._seat.remind(f"A {event} hook objects to the {decided.tool} call:\n{verdict.reason}")
@@ -166,5 +183,5 @@ class Pipeline:
     def _context(self, call_id: str) -> ToolContext:
         seat, run = self._seat, self._seat.run
         return ToolContext(
-            call_id, run.cwd, run.places, run.env, seat.notes, run.notes, run.policy.hides, run.processes, seat.host
+            call_id, run.cwd, run.places, run.env, seat.notes, run.notes, seat.hides, run.processes, seat.host
         )

@@ -20,8 +20,6 @@ from app.protocol.log import (
     Step,
 )
 
-RUN_NOTE = "run."
-"""Notes whose names begin so end with their run."""
 MODE_NOTE = "run.mode"
 
 
@@ -75,8 +73,6 @@ class State:
                 self.closed[entry.key] = entry
             case Changed(permission_mode=str(mode)):
                 self.positions[MAIN].notes[MODE_NOTE] = mode
-            case Noted() if entry.name.startswith(RUN_NOTE) and not ours:
-                pass
             case Reply() | Step() | Decided() | Returned() | Compacted() | Noted():
                 self.positions[entry.agent].apply(entry)
                 if not ours:

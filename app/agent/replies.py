@@ -1,5 +1,7 @@
 """What a reply means once its tool calls, if any, are answered: go on, or end in some way."""
 
+import msgspec
+
 from app.agent.seat import Seat
 from app.protocol.base import text_of
 from app.protocol.frames import Ending, Failure
@@ -8,6 +10,8 @@ from app.protocol.log import Reply
 MOST_STALLS = 5
 """How many replies in a row may be cut off, paused or discarded."""
 MOST_OUTPUT_TRIES = 5
+MOST_OUTPUT_REMINDERS = 1
+OUTPUT_STEP = "output"
 
 _OUTPUT_TOOL = "StructuredOutput"
 _FINISHED = ("end_turn", "stop_sequence", "tool_use")
@@ -15,12 +19,12 @@ _CUT_OFF = ("max_tokens", "model_context_window_exceeded")
 _TO_REPEAT = ("pause_turn", "compaction", "schema_enforcement_failed")
 
 
-def ending_of(seat: Seat, reply: Reply) -> Ending | None:
-    """None where the model is to be asked again."""
+def ending_of(seat: Seat, reply: Reply, *, reports_due: bool) -> Ending | None:
+    """None where the model is to be asked again. `reports_due` says that background subagents are still at work."""
     reason = reply.message["stop_reason"]
     if reason in _FINISHED:
         seat.notes.set("run.stalls", None)
-        return _finished(seat, reply)
+        return _finished(seat, reply, reports_due)
     if reason not in (*_CUT_OFF, *_TO_REPEAT):
         details = reply.message.get("stop_details") or {}
         what = "refused to go on" if reason == "refusal" else f"stopped for the reason {reason!r}"
@@ -34,23 +38,50 @@ def ending_of(seat: Seat, reply: Reply) -> Ending | None:
     return None
 
 
-def _finished(seat: Seat, reply: Reply) -> Ending | None:
+def out_of_turns(seat: Seat) -> Ending | None:
+    most, reply = (seat.definition or seat.run.options).max_turns, seat.position.reply
+    if not (most and reply and seat.position.turn >= most):
+        return None
+    failure = Failure("max_turns", f"The limit of {most} turns was reached.")
+    return Ending(failure, text_of(reply.message["content"]), reply.message["stop_reason"])
+
+
+def final(seat: Seat, ending: Ending) -> Ending:
+    """The run's ending. Where a hook cut it short, success still needs the structured output that was asked for."""
+    if ending.terminal_reason and not ending.deferred and seat.run.options.output_format:
+        failure = Failure("no_structured_output", f"A hook ended the run before it had its output. {ending.text}")
+        ending = _with_output(seat, ending) or Ending(failure)
+    return msgspec.structs.replace(ending, turns=seat.position.turn)
+
+
+def _finished(seat: Seat, reply: Reply, reports_due: bool) -> Ending | None:
     ending = Ending(text=text_of(reply.message["content"]), stop_reason=reply.message["stop_reason"])
     if seat.parent or not seat.run.options.output_format:
         return None if reply.calls else ending
-    offers = [seat.position.returned[call["id"]] for call in reply.calls if call["name"] == _OUTPUT_TOOL]
-    if valid := [offer for offer in offers if offer.outcome == "succeeded"]:
-        ending.structured_output = seat.position.steps[f"output:{valid[-1].call_id}"]
-        return ending
-    if reply.calls and not offers:
+    if answered := _with_output(seat, ending):
+        return answered
+    if offers := [seat.position.returned[call["id"]] for call in reply.calls if call["name"] == _OUTPUT_TOOL]:
+        if _count(seat, "run.output_tries", reply) < MOST_OUTPUT_TRIES:
+            return None
+        message = f"The model gave no valid output in {MOST_OUTPUT_TRIES} tries. {text_of(offers[-1].content)}"
+    elif reply.calls or seat.prompted:
         return None
-    if _count(seat, "run.output_tries", reply) >= MOST_OUTPUT_TRIES:
-        last = text_of(offers[-1].content) if offers else "It answered in prose."
-        message = f"The model gave no valid structured output in {MOST_OUTPUT_TRIES} tries. {last}"
-        return Ending(Failure("max_structured_output_retries", message), stop_reason=ending.stop_reason)
-    if not offers and not seat.prompted:
+    elif reports_due:
+        return ending
+    elif _count(seat, "run.output_reminders", reply) <= MOST_OUTPUT_REMINDERS:
         seat.prompt(f"Give your final answer by calling the {_OUTPUT_TOOL} tool. Prose does not reach the user.")
-    return None
+        return None
+    else:
+        message = f"The model answered in prose, although it was reminded to call {_OUTPUT_TOOL}."
+    return Ending(Failure("max_structured_output_retries", message), stop_reason=ending.stop_reason)
+
+
+def _with_output(seat: Seat, ending: Ending) -> Ending | None:
+    """None unless the latest reply gave a valid structured output."""
+    if not seat.did(OUTPUT_STEP):
+        return None
+    value = seat.position.steps[OUTPUT_STEP]
+    return msgspec.structs.replace(ending, text=msgspec.json.encode(value).decode(), structured_output=value)
 
 
 def _count(seat: Seat, note: str, reply: Reply) -> int:

@@ -10,6 +10,7 @@ from app.agent.mcp import Servers
 from app.agent.notes import Notes
 from app.agent.position import MODE_NOTE, State
 from app.agent.processes import Processes
+from app.agent.project.pinning import pinned
 from app.permissions import Policy
 from app.protocol.answers import PermissionUpdate
 from app.protocol.cell import Places
@@ -39,6 +40,8 @@ class Run:
         self._first_mode: Mode = permissions.default_mode or "default"
         self.policy = self._policy_of(permissions)
         self.project = project.load(options, places, self.cwd, self.policy.hides)
+        if options.setting_sources or options.plugins:
+            self.project = pinned(self.project, self.notes)
         if self.project.failure:
             raise FailureError(self.project.failure)
         found = self.project.permissions
@@ -50,7 +53,8 @@ class Run:
 
         given_env = {**(options.settings.env if options.settings else {}), **options.env}
         self.env = places.env | self.project.env | cast(dict[str, str], given_env)
-        self.hooks = [*options.all_hooks(), *self.project.hooks]
+        # The files' hooks go first, so that none can rewrite a call after the caller's hooks have judged it.
+        self.hooks = [*self.project.hooks, *options.all_hooks()]
 
     async def connect(self) -> None:
         given, declared = self.options.mcp_servers, self.project.servers

@@ -1,18 +1,21 @@
 """One agent's place in its run, and its means of recording what it does there."""
 
+from collections.abc import Callable
 from typing import Any
 
 import msgspec
 
 from app.agent.notes import Notes
 from app.agent.run import Run
+from app.permissions import Policy, scopes_of
 from app.protocol.base import Json, text_block
 from app.protocol.frames import Ending
 from app.protocol.log import MAIN, Notice, Said, Step
 from app.protocol.options import AgentDefinition, Mode
 
 _DUE = "due"
-_HALT = "halt"
+_HALT_NOTE = "run.halt"
+_ENDING_THE_RUN = ("interrupted", "max_budget_usd")
 
 
 class Seat:
@@ -23,12 +26,25 @@ class Seat:
         self.definition: AgentDefinition | None = run.project.agents[kind] if parent else None
         self.position = run.state.positions[agent_id]
         self.notes = Notes(agent_id, self.position.notes, run.host.record) if parent else run.notes
+        self.scopes: list[Policy] = []
+        """What the tool lists of this subagent, and of those above it, leave to it."""
+        if parent and self.definition:
+            self.scopes = [*parent.scopes, scopes_of(self.definition, run.policy)]
 
     @property
     def mode(self) -> Mode:
         inherited = self.parent.mode if self.parent else self.run.mode
         own = self.definition and self.definition.permission_mode
-        return own if own and inherited != "plan" and self.run.may_use(own) else inherited
+        if not own or inherited == "plan" or not self.run.may_use(own):
+            return inherited
+        # A file's mode is plan, dontAsk or default, and only under dontAsk could one of those approve more.
+        return inherited if inherited == "dontAsk" and self.kind not in self.run.options.agents else own
+
+    @property
+    def hides(self) -> Callable[[str], bool]:
+        """Whether a path may not be read. A search asks this of every file."""
+        policy, scopes = self.run.policy, self.scopes
+        return (lambda path: any(each.hides(path) for each in (policy, *scopes))) if scopes else policy.hides
 
     def did(self, step: str) -> bool:
         return step in self.position.steps
@@ -54,15 +70,20 @@ class Seat:
         return self.did(_DUE)
 
     def halt(self, ending: Ending) -> None:
-        """Ends the agent once the calls in progress are done. A subagent takes its parents with it."""
-        if not self.did(_HALT):
-            self.mark(_HALT, msgspec.to_builtins(ending))
-        if self.parent:
-            self.parent.halt(ending)
+        """Ends the agent before its next request. A note, since a step would be lost to a reply that is under way."""
+        if not self.cut_short:
+            everyone = ending.failure is not None and ending.failure.code in _ENDING_THE_RUN
+            (self.run.notes if everyone else self.notes).set(_HALT_NOTE, msgspec.to_builtins(ending))
 
     @property
     def halted(self) -> Ending | None:
-        return msgspec.convert(self.position.steps[_HALT], Ending) if self.did(_HALT) else None
+        noted = self.run.notes.get(_HALT_NOTE) or self.notes.get(_HALT_NOTE)
+        return msgspec.convert(noted, Ending) if noted else None
+
+    @property
+    def cut_short(self) -> bool:
+        """Whether no further call may begin. A hook's `continue: false` lets the batch finish."""
+        return (halted := self.halted) is not None and bool(halted.failure or halted.deferred)
 
     def tell_viewers(self, subtype: str, **fields: Any) -> None:
         self.host.record(Notice(subtype, fields))

@@ -2,21 +2,23 @@
 
 import asyncio
 from collections.abc import Awaitable, Callable
+from functools import partial
 
-from pydantic import Field
+from pydantic import ConfigDict, Field
 
 from app.agent.seat import Seat
 from app.agent.tools.base import BuiltIn, Input, Output, ToolContext, ToolError
-from app.protocol.base import Json
+from app.protocol.base import Json, text_block
 from app.protocol.frames import Ending, Failure
 from app.protocol.options import AgentDefinition
 
 _BACKGROUND_NOTE = "run.subagents"
-_FATAL = ("max_budget_usd",)
 _STOPPED = Ending(Failure("stopped", "It was stopped with TaskStop."))
 
 
 class AgentInput(Input):
+    model_config = ConfigDict(extra="ignore")
+
     description: str = Field(description="The task in a few words, for whoever watches.")
     prompt: str = Field(pattern=r"\S", description="The whole task. The subagent sees nothing of this conversation.")
     subagent_type: str = "general-purpose"
@@ -57,8 +59,9 @@ class Subagents(BuiltIn[AgentInput]):
             seat.mark(f"started:{task_id}")
             seat.tell_viewers("task_started", task_id=task_id, tool_use_id=task_id, description=given.description)
         if not _in_background(self._kinds()[given.subagent_type], given):
-            ending = await self._work(task_id, given)
-            return Output(self._report(task_id, ending), {"agentId": task_id}, is_error=ending.failure is not None)
+            status, report = self._report(task_id, await self._work(task_id, given))
+            data = {"status": status, "agentId": task_id, "content": [text_block(report)]}
+            return Output(report, data, is_error=status != "completed")
         seat.notes.set(_BACKGROUND_NOTE, self._noted | {task_id: given.model_dump()})
         self.resume()
         text = f"The subagent is at work in the background as task {task_id}. Its report will reach you when it ends."
@@ -67,8 +70,8 @@ class Subagents(BuiltIn[AgentInput]):
     def resume(self) -> None:
         for task_id, given in self._noted.items():
             if task_id not in self._tasks:
-                self._tasks[task_id] = task = asyncio.create_task(self._work(task_id, AgentInput(**given)))
-                self._seat.run.processes.add_task(task_id, task.cancel)
+                self._tasks[task_id] = asyncio.create_task(self._work(task_id, AgentInput(**given)))
+                self._seat.run.processes.add_task(task_id, partial(self._stop, task_id))
 
     async def wait(self) -> None:
         """Until a background subagent has ended or the run has news."""
@@ -83,14 +86,20 @@ class Subagents(BuiltIn[AgentInput]):
     def deliver_reports(self) -> None:
         for task_id in [task_id for task_id, task in self._tasks.items() if task.done()]:
             task, noted = self._tasks.pop(task_id), dict(self._noted)
-            report = self._report(task_id, _STOPPED if task.cancelled() else task.result())
+            _, report = self._report(task_id, _STOPPED if task.cancelled() else task.result())
             self._seat.prompt(f"Task {task_id} ({noted.pop(task_id)['description']}) has ended.\n\n{report}")
             self._seat.notes.set(_BACKGROUND_NOTE, noted)
             self._seat.run.processes.remove_task(task_id)
 
     def cancel(self) -> None:
-        for task in self._tasks.values():
+        for task_id, task in self._tasks.items():
             task.cancel()
+            self._seat.run.processes.remove_task(task_id)
+
+    def _stop(self, task_id: str) -> None:
+        # Noted too, or a wake-up would set it to work again.
+        Seat(self._seat.run, task_id, self._noted[task_id]["subagent_type"], self._seat).halt(_STOPPED)
+        self._tasks[task_id].cancel()
 
     @property
     def _noted(self) -> dict[str, Json]:
@@ -101,20 +110,18 @@ class Subagents(BuiltIn[AgentInput]):
         return self._seat.run.project.agents
 
     async def _work(self, task_id: str, given: AgentInput) -> Ending:
-        if given.subagent_type not in self._kinds():
-            return Ending(Failure("unknown_agent", f"The subagent type {given.subagent_type!r} no longer exists."))
         async with self._seat.run.subagent_slots[self._seat.depth]:
             return await self._start(Seat(self._seat.run, task_id, given.subagent_type, self._seat), given)
 
-    def _report(self, task_id: str, ending: Ending) -> str:
-        failure = ending.failure
-        if failure and failure.code in _FATAL:
-            self._seat.halt(ending)
-        report = f"The subagent did not finish: {failure.message}" if failure else ending.text or "(no report)"
-        status = "completed" if not failure else "stopped" if ending is _STOPPED else "failed"
+    def _report(self, task_id: str, ending: Ending) -> tuple[str, str]:
+        """The subagent's status, and what its parent is told."""
+        status, report = "completed", ending.text or "(no report)"
+        if failure := ending.failure:
+            status = {"max_turns": "completed", "stopped": "stopped"}.get(failure.code, "failed")
+            report = f"The subagent did not finish. {failure.message}\n\n{ending.text}".strip()
         fields = {"status": status, "summary": report[:500], "output_file": ""}
         self._seat.tell_viewers("task_notification", task_id=task_id, tool_use_id=task_id, **fields)
-        return report
+        return status, report
 
 
 def _in_background(definition: AgentDefinition, given: AgentInput) -> bool:

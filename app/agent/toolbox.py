@@ -1,7 +1,5 @@
 """Which tools an agent is offered. Their order is fixed, since any change of it would miss the prompt cache."""
 
-from collections.abc import Iterable
-
 from app.agent.run import Run
 from app.agent.seat import Seat
 from app.agent.tools.ask_user import AskUserQuestion
@@ -21,7 +19,9 @@ from app.agent.tools.tool_search import ToolSearch, to_defer
 from app.agent.tools.web_fetch import WebFetch
 from app.agent.tools.web_search import WebSearch
 from app.agent.tools.write import Write
+from app.permissions import lists, offers
 from app.protocol.base import Json
+from app.protocol.frames import Failure, FailureError
 
 STATELESS_TOOLS: list[Tool] = [
     *(Read(), Write(), Edit(), NotebookEdit(), Glob(), Grep(), Bash(), TaskStop(), WebFetch(), WebSearch()),
@@ -41,7 +41,10 @@ class Toolbox:
         if self._deferred:
             tools.append(ToolSearch([tool for tool in tools if tool.name in self._deferred]))
         if run.options.output_format and not seat.parent:
-            tools.append(StructuredOutput(run.options.output_format.json_schema))
+            try:
+                tools.append(StructuredOutput(run.options.output_format.json_schema))
+            except ValueError as error:
+                raise FailureError(Failure("bad_schema", f"options.output_format.schema: {error}")) from None
         self.tools = {tool.name: tool for tool in tools}
 
     def definitions(self) -> list[Json]:
@@ -57,7 +60,7 @@ def _chosen(run: Run, name: str) -> bool:
     if name == "WebSearch" and not run.job.web_search:
         return False
     if isinstance(run.options.tools, list):
-        return _named(name, run.options.tools)
+        return lists(run.options.tools, name)
     if name in _FOR_THE_USER:
         return run.options.can_use_tool is not None or any(hook.event == "PermissionRequest" for hook in run.hooks)
     return name != "Skill" or bool(run.project.skills)
@@ -68,24 +71,8 @@ def _may_search(run: Run) -> bool:
 
 
 def _permitted(seat: Seat, tool: Tool) -> bool:
-    run, names = seat.run, (tool.name, *getattr(tool, "aliases", ()))
-
-    def among(rules: Iterable[str]) -> bool:
-        return any(_named(name, rules) for name in names)
-
-    if seat.parent and (definition := seat.definition):
-        scoped = (rule.partition("(")[0] for rule in definition.tools or ())
-        narrowed = (definition.tools is not None and not among(list(scoped))) or among(definition.disallowed_tools)
-        return not narrowed and tool.name not in _FOR_THE_USER and _permitted(seat.parent, tool)
+    run, names = seat.run, (tool.name, *tool.aliases)
+    if seat.parent and (tool.name in _FOR_THE_USER or not all(offers(scopes, *names) for scopes in seat.scopes)):
+        return False
     bound = run.job.bounds.tools
-    return (bound is None or among(bound)) and not any(map(run.policy.removes, names))
-
-
-def _named(name: str, listed: Iterable[str]) -> bool:
-    """A list may name a tool, or an MCP server as `mcp__server` or `mcp__server__*`."""
-    return any(
-        item in (name, "*")
-        or (name, item) == ("Agent", "Task")
-        or (item.startswith("mcp__") and name.startswith(item.removesuffix("__*") + "__"))
-        for item in listed
-    )
+    return (bound is None or lists(bound, *names)) and not any(map(run.policy.removes, names))

@@ -6,7 +6,8 @@ from app.permissions.effects import ToolCall
 from app.permissions.matchers import hook_matcher
 from app.permissions.policy import Policy
 from app.permissions.review import warnings
-from app.permissions.rules import RuleError, check_rule, split_rules
+from app.permissions.rules import RuleError, check_rule, lists, split_rules
+from app.permissions.scopes import offers, scope_denial, scopes_of, with_rules
 from app.permissions.suggest import suggestions
 
 __all__ = [
@@ -19,8 +20,13 @@ __all__ = [
     "check_rule",
     "decide",
     "hook_matcher",
+    "lists",
+    "offers",
     "path_denial",
+    "scope_denial",
+    "scopes_of",
     "split_rules",
     "suggestions",
     "warnings",
+    "with_rules",
 ]

@@ -18,7 +18,7 @@ class Decision:
     behavior: Literal["allow", "deny", "ask", "judge"]
     """`judge` is what would ask merely by default, in auto mode: a model may settle it."""
     step: str
-    """hook, deny_rule, ask_rule, question, protected_path, mode, allow_rule, read_only or default."""
+    """hook, agent_tools, deny_rule, ask_rule, question, protected_path, mode, allow_rule, read_only or default."""
     detail: str
     """The rule, mode or path that settled it."""
     message: str = ""

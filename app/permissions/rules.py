@@ -93,6 +93,11 @@ class Rule:
         return (Wildcard.of(scope),)
 
 
+def lists(items: list[str], *names: str) -> bool:
+    """Whether a list of tools, MCP servers and wildcards covers the tool with these names."""
+    return any(Rule(OLD_NAMES.get(item, item)).names(name) for item in items for name in names)
+
+
 def canonical_host(host: str) -> str:
     """One spelling for each host: lower case, punycode, no final dot. Empty if it is no host name."""
     try:

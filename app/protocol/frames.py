@@ -9,6 +9,9 @@ from app.protocol.base import Json
 from app.protocol.log import Logged, Tagged, WorkerEntry
 from app.protocol.options import Effort
 
+RUN_NOTE = "run."
+"""Notes whose names begin so end with their run."""
+
 
 class Failure(Struct, omit_defaults=True):
     """Why a call to the supervisor, or a whole run, failed."""
@@ -34,6 +37,10 @@ class Ending(Struct, omit_defaults=True):
     structured_output: Any = None
     deferred: Json | None = None
     """The `id`, `name` and `input` of the call that a hook put off until the session is resumed."""
+    terminal_reason: str | None = None
+    """How a hook ended a successful run early."""
+    turns: int | None = None
+    """How many replies the main agent had in this run."""
 
 
 # What a worker may ask for. Each says what its answer is.
@@ -109,6 +116,10 @@ class Report(Struct, omit_defaults=True):
 
     entries: list[WorkerEntry] = field(default_factory=list)
     calls: list[tuple[int, Call]] = field(default_factory=list)
+    dropped_calls: list[int] = field(default_factory=list)
+    """The numbers of calls whose answers nobody waits for any more, as after a subagent was stopped."""
+    dropped_keys: list[str] = field(default_factory=list)
+    """The same for requests to the caller."""
     seen: int = 0
     """The number of the latest news that the worker has taken in."""
     blocked: bool = False
@@ -125,6 +136,8 @@ class Bounds(Struct, omit_defaults=True):
 
     tools: list[str] | None = None
     modes: list[str] | None = None
+    deny: list[str] = field(default_factory=list)
+    """The deny rules that are not the caller's own, and so bind an approver's `updated_input` too."""
 
 
 class Job(Tagged):

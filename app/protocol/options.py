@@ -192,7 +192,10 @@ class InlineSettings(Shape):
 
 
 def _from_json(value: Any) -> Any:
-    return json.loads(value) if isinstance(value, str) else value
+    try:
+        return json.loads(value) if isinstance(value, str) else value
+    except RecursionError:
+        raise ValueError("the JSON is nested too deeply") from None
 
 
 class PromptPreset(Shape):

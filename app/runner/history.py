@@ -1,9 +1,10 @@
 """An agent's history, folded from the log into messages that are always valid to send.
 
 Each message is encoded once, when it closes, and never changes: thinking signatures and the prompt cache both depend
-on that. Only a new context, a compaction or a refused signature rewrites the past, and each of those is a log entry.
+on that. Only a new context, a compaction, a refused signature or too many images and PDFs rewrite the past.
 """
 
+import re
 from collections.abc import Callable, Iterable
 
 from msgspec.json import decode, encode
@@ -14,6 +15,14 @@ from app.protocol.tokens import estimate, reported
 
 _THINKING = ("thinking", "redacted_thinking")
 _NO_RESULT = "This call was interrupted and has no result. It may or may not have had an effect."
+_SHED = "[An image or PDF was here, but a request can hold only so many. Read it again if you need it.]"
+_PAGES = re.compile(r"Pages: ([0-9]{1,6})")
+
+MOST_MEDIA_BYTES = 16_000_000
+MOST_MEDIA_ITEMS = 100
+"""Images and PDF pages. Both limits leave a request within what every model and platform takes."""
+MOST_KEPT_TOKENS = 20_000
+"""An automatic compaction keeps the messages that the model has yet to answer, up to this size."""
 
 
 class History:
@@ -24,6 +33,8 @@ class History:
         self._results: dict[str, Json | None] = {}
         self._said: list[Json] = []
         self._tokens: int | None = None
+        self._media = 0
+        self._paused = False
 
     def apply(self, entry: Entry) -> None:
         match entry:
@@ -31,8 +42,11 @@ class History:
                 self._add_reply(entry)
             case Returned() if self._results.get(entry.call_id, True) is None:
                 self._results[entry.call_id] = _result(entry.call_id, entry.content, entry.outcome != "succeeded")
+                self._weigh(entry.content)
             case Said():
+                self._end_pause()
                 self._said += entry.content
+                self._weigh(entry.content)
             case Context():
                 self.context, self.tools = entry, encode(entry.tools)
                 names = {tool["name"] for tool in entry.tools}
@@ -65,6 +79,48 @@ class History:
             self._closed.append(_message("assistant", content))
             self._results, self._said = dict.fromkeys(call["id"] for call in reply.calls), []
             self._tokens = reported(reply.message["usage"]) or None
+            self._paused = reply.message["stop_reason"] == "pause_turn"
+
+    def _end_pause(self) -> None:
+        """No user message may follow a server tool's call that has no result."""
+        if self._paused:
+            self._paused, content = False, decode(self._closed.pop())["content"]
+            answered = {block.get("tool_use_id") for block in content}
+            content = [block for block in content if block["type"] != "server_tool_use" or block["id"] in answered]
+            while content and content[-1]["type"] in _THINKING:
+                content.pop()
+            self._closed += [_message("assistant", content)] if content else []
+
+    def _weigh(self, content: str | list[Json]) -> None:
+        if isinstance(content, list):
+            self._media += sum(map(_weight, content))
+            if self._media > MOST_MEDIA_BYTES:
+                self._shed_media()
+
+    def _shed_media(self) -> None:
+        """Keeps the newest. Those that the model has seen get half the room, so that the cache is seldom lost."""
+        self._media = 0
+        self._said = self._fitting(self._said, MOST_MEDIA_BYTES)
+        for call_id, result in reversed(self._results.items()):
+            self._results[call_id] = result and self._fitting([result], MOST_MEDIA_BYTES)[0]
+        for index in reversed(range(len(self._closed))):
+            if b'"source"' in self._closed[index]:
+                message = decode(self._closed[index])
+                self._closed[index] = _message(
+                    message["role"], self._fitting(message["content"], MOST_MEDIA_BYTES // 2)
+                )
+        self._rewrite(_without_thinking)
+
+    def _fitting(self, content: list[Json], room: int) -> list[Json]:
+        def fit(block: Json) -> Json:
+            if block["type"] == "tool_result" and isinstance(block["content"], list):
+                return block | {"content": self._fitting(block["content"], room)}
+            if (weight := _weight(block)) and self._media + weight > room:
+                return text_block(_SHED)
+            self._media += weight
+            return block
+
+        return [fit(block) for block in reversed(content)][::-1]
 
     def _rewrite(self, change: Callable[[list[Json]], list[Json]]) -> None:
         for index, raw in enumerate(self._closed):
@@ -79,8 +135,10 @@ class History:
         if compacted.keep_round and self._closed:
             self._closed = [_message("user", summary), self._closed[-1]]
         else:
-            self._closed, self._results, self._said = [], {}, summary
-        self._rewrite(_without_thinking)
+            keep = compacted.trigger == "auto" and estimate(self._said) <= MOST_KEPT_TOKENS
+            self._closed, self._results, self._said = [], {}, summary + (self._said if keep else [])
+        self._paused = False
+        self._shed_media()
 
 
 def abridged(messages: list[bytes], level: int) -> list[bytes]:
@@ -103,6 +161,14 @@ def _message(role: str, content: list[Json]) -> bytes:
 
 def _result(call_id: str, content: str | list[Json], is_error: bool) -> Json:
     return {"type": "tool_result", "tool_use_id": call_id, "content": content, "is_error": is_error}
+
+
+def _weight(block: Json) -> int:
+    """A block's bytes, or its pages' share of MOST_MEDIA_BYTES if that is more, so that one sum keeps both limits."""
+    if block["type"] not in ("image", "document"):
+        return 0
+    pages = _PAGES.fullmatch(str(block.get("context")))
+    return max(len(block["source"]["data"]), (int(pages[1]) if pages else 1) * MOST_MEDIA_BYTES // MOST_MEDIA_ITEMS)
 
 
 def _without_thinking(content: Iterable[Json]) -> list[Json]:

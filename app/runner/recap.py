@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+from app.protocol.frames import RUN_NOTE
 from app.protocol.log import (
     MAIN,
     Changed,
@@ -34,7 +35,8 @@ def recap(entries: Sequence[Logged], run_id: str) -> list[Logged]:
         elif not isinstance(entry, Noted | Reply | Step | Decided | Returned | Compacted):
             continue
         elif isinstance(entry, Noted):
-            wanted = (entry.agent, entry.name) not in notes
+            lasting = entry.agent == MAIN and not entry.name.startswith(RUN_NOTE)
+            wanted = (entry.agent, entry.name) not in notes and (ours or lasting)
             notes.add((entry.agent, entry.name))
         else:
             lasting = entry.agent == MAIN and isinstance(entry, Reply | Returned | Compacted)

@@ -30,6 +30,9 @@ from app.protocol.frames import (
 from app.protocol.log import Closed, Logged, News, Reply, WorkerEntry
 
 _HOLD_CHECK_S = 1
+_SETTLING_PASSES = 8
+"""A task that another has just started or woken goes on a few passes of the event loop later. Until then the run only
+looks blocked, and parking it would leave that task's work undone."""
 
 
 class SocketHost:
@@ -41,8 +44,9 @@ class SocketHost:
         self._answers: dict[int, asyncio.Future[Any]] = {}
         self._news = asyncio.Event()
         self._report = Report()
-        self._reported = Report()
+        self._reported = (0, False, False)
         self._due = False
+        self._passes = 0
         self._recheck: asyncio.TimerHandle | None = None
         self._seen = 0
         self._busy = 0
@@ -89,8 +93,12 @@ class SocketHost:
         if call.key not in self._state.closed:
             self._post(call)
             with self._awaiting_client() if client else self.working():
-                while call.key not in self._state.closed:
-                    await self.news()
+                try:
+                    while call.key not in self._state.closed:
+                        await self.news()
+                except asyncio.CancelledError:
+                    self._report.dropped_keys.append(call.key)
+                    raise
         return self._state.closed.pop(call.key)
 
     async def news(self) -> None:
@@ -126,6 +134,10 @@ class SocketHost:
         try:
             with self.working():
                 return await waiter
+        except asyncio.CancelledError:
+            if not isinstance(call, Commit):
+                self._report.dropped_calls.append(number)
+            raise
         finally:
             del self._answers[number]
 
@@ -136,18 +148,30 @@ class SocketHost:
 
     def _send_soon(self) -> None:
         """Waits for the running task to pause, so that what it records together is committed together."""
+        self._passes = _SETTLING_PASSES
         if not self._due:
             self._due = True
-            self._loop.call_soon(self._send)
+            self._loop.call_soon(self._send_when_settled)
+
+    def _send_when_settled(self) -> None:
+        if self._blocked and self._passes:
+            self._passes -= 1
+            self._loop.call_soon(self._send_when_settled)
+        else:
+            self._send()
+
+    @property
+    def _blocked(self) -> bool:
+        return self._awaited_clients > 0 and not self._busy
 
     def _send(self) -> None:
-        report, last, self._due = self._report, self._reported, False
-        report.seen, report.blocked = self._seen, self._awaited_clients > 0 and not self._busy
+        report, self._due = self._report, False
+        report.seen, report.blocked = self._seen, self._blocked
         report.holding = report.blocked and self.holding()
-        changed = (report.seen, report.blocked, report.holding) != (last.seen, last.blocked, last.holding)
-        if report.entries or report.calls or changed:
+        standing = (report.seen, report.blocked, report.holding)
+        if report.entries or report.calls or report.dropped_calls or report.dropped_keys or standing != self._reported:
             self._channel.send(report)
-            self._report, self._reported = Report(), Report([], [], report.seen, report.blocked, report.holding)
+            self._report, self._reported = Report(), standing
         if self._recheck:
             self._recheck.cancel()
         self._recheck = self._loop.call_later(_HOLD_CHECK_S, self._send) if report.holding else None

@@ -6,6 +6,7 @@ from app.agent.notes import Notes
 from app.agent.processes import Processes
 from app.agent.tools.base import ToolContext
 from app.protocol.cell import Places
+from tests.support.service import Service
 
 
 @pytest.fixture
@@ -47,3 +48,11 @@ def call(context):
         return await tool.call(tool.check(given, context), context)
 
     return call
+
+
+@pytest.fixture(scope="session")
+def parking(model, new_database):
+    """A shared service whose runs give up their worker at every client request."""
+    settings = {"park_after_s": 0, "private_hosts": "127.0.0.1"}
+    with Service(model, database_url=new_database(), **settings) as shared:
+        yield shared.start()

@@ -49,7 +49,7 @@ def test_a_heavy_image_is_made_light_enough():
 
 def test_a_sound_pdf_is_unchanged():
     sound = block("document", pdf(), "application/pdf")
-    assert checked_block(sound) == sound
+    assert checked_block(sound) == sound | {"context": "Pages: 1"}
 
 
 @pytest.mark.parametrize(
@@ -72,3 +72,9 @@ def test_a_sound_pdf_is_unchanged():
 def test_what_the_api_would_refuse_is_refused_with_its_cause(given, cause):
     with pytest.raises(ValueError, match=cause):
         checked_block(given)
+
+
+def test_a_png_loses_an_optional_chunk_with_a_wrong_checksum():
+    sound = image()
+    damaged = sound[:33] + b"\0\0\0\3tEXta\0b" + b"\0\0\0\0" + sound[33:]
+    assert checked_block(block("image", damaged)) == block("image", sound)

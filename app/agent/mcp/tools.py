@@ -39,7 +39,7 @@ class ListedTool(Tool):
         self._listed = listed
         self._schema, note = offered_schema(listed.schema)
         self.name = name
-        self.aliases: tuple[str, ...] = () if name == listed.full_name else (listed.full_name,)
+        self.aliases = () if name == listed.full_name else (listed.full_name,)
         self.description = (listed.description + note).strip()
         self.read_only = listed.read_only
 

@@ -31,6 +31,8 @@ class Output:
     is_error: bool = False
     follow_up: str | None = None
     """A user message to follow the batch's results."""
+    for_hooks: Json | None = None
+    """Takes the place of `data` for hooks, where they need a file's text too, which is not worth storing twice."""
 
 
 @dataclass(frozen=True)
@@ -58,6 +60,8 @@ class ToolContext:
 class Tool(ABC):
     name: str
     description: str
+    aliases: tuple[str, ...] = ()
+    """An MCP tool's original name, where the model had to be given another. Rules match it too."""
     read_only = False
     """Such a tool runs beside others, and again after a crash."""
     remote = False
@@ -72,6 +76,10 @@ class Tool(ABC):
     @abstractmethod
     def check(self, given: Json, context: ToolContext) -> Json:
         """The input as hooks and rules see it. Raises ToolError where it is not valid."""
+
+    def foresee(self, checked: Json, context: ToolContext) -> None:
+        """Raises the ToolError that the call is bound to end in, so that nobody is asked about it in vain."""
+        return
 
     @abstractmethod
     async def call(self, checked: Json, context: ToolContext) -> Output: ...

@@ -8,7 +8,6 @@ from contextlib import closing
 from pydantic import Field
 
 from app.agent.child import Child, Sink
-from app.agent.notes import Notes
 from app.agent.tools.base import BuiltIn, Input, Output, ToolContext, ToolError
 from app.agent.tools.capture import Capture
 from app.protocol.base import Json, clean
@@ -16,7 +15,6 @@ from app.protocol.base import Json, clean
 DEFAULT_TIMEOUT_MS = 120_000
 MAX_TIMEOUT_MS = 600_000
 
-_FOLDER_NOTE = "shell_folder"
 _MAY_MOVE = re.compile(r"\b(?:cd|pushd|popd|source|eval)\b|(?:^|[\s;&|{])\.\s")
 _QUOTED = re.compile(r"""'[^']*'|"(?:\\.|[^"\\])*"|\\.|\d*>&\d*""", re.DOTALL)
 _ANSWERS_BY_CODE = re.compile(r"\s*(?:grep|egrep|fgrep|rg|diff|cmp|git\s+grep)\s")
@@ -67,12 +65,17 @@ class Bash(BuiltIn[BashInput]):
         return Output(_content(data, *remarks), data, is_error=failed)
 
 
-def shell_cwd(notes: Notes, cwd: str) -> str:
+def shell_cwd(context: ToolContext) -> str:
     """Where the agent's next command starts."""
-    if (folder := notes.get(_FOLDER_NOTE, ".")) == ".":
-        return cwd
-    path = os.path.normpath(os.path.join(cwd, folder))
-    return path if os.path.isdir(path) else cwd
+    if (folder := context.notes.get(_folder_note(context), ".")) == ".":
+        return context.cwd
+    path = os.path.normpath(os.path.join(context.cwd, folder))
+    return path if os.path.isdir(path) else context.cwd
+
+
+def _folder_note(context: ToolContext) -> str:
+    """There is one for each `cwd`, which a follow-up may change."""
+    return "shell_folder" + context.cwd.removeprefix(context.places.workspace)
 
 
 def _start(given: BashInput, capture: Capture, reported_folder: bytearray, context: ToolContext) -> Child:
@@ -86,11 +89,11 @@ def _start(given: BashInput, capture: Capture, reported_folder: bytearray, conte
     # The trap costs a fork, as bash can no longer exec its last command, so it is set only where it may matter.
     reports = not given.run_in_background and _MAY_MOVE.search(command)
     sinks: list[Sink] = [capture.on_stdout, capture.on_stderr, *([reported_folder.extend] if reports else [])]
-    folder = shell_cwd(context.notes, context.cwd)
+    folder = shell_cwd(context)
     try:
         return context.processes.start(reporting if reports else command, sinks, cwd=folder, env=context.env, stdin=b"")
     except OSError as error:
-        context.notes.set(_FOLDER_NOTE, ".")
+        context.notes.set(_folder_note(context), ".")
         raise ToolError(f"The command could not start in {folder}: {error.strerror}.") from None
 
 
@@ -98,7 +101,7 @@ def _move(folder: str, context: ToolContext) -> str:
     """Notes where the command left the shell. Returns a remark if the next one cannot start there."""
     inside = (folder + "/").startswith(os.path.realpath(context.places.workspace) + "/") and clean(folder) == folder
     # Relative, because a fork or another node may have the workspace at another path.
-    context.notes.set(_FOLDER_NOTE, os.path.relpath(folder, os.path.realpath(context.cwd)) if inside else ".")
+    context.notes.set(_folder_note(context), os.path.relpath(folder, os.path.realpath(context.cwd)) if inside else ".")
     return "" if inside else f"The next command starts in {context.cwd} again."
 
 

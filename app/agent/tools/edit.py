@@ -9,6 +9,7 @@ from app.agent.tools.base import BuiltIn, Input, Output, ToolContext, ToolError
 from app.agent.tools.files import MAX_FILE_BYTES, Change
 from app.agent.tools.near_miss import explain_miss
 from app.agent.tools.notebook import parse_notebook
+from app.protocol.base import Json
 
 
 class EditInput(Input):
@@ -27,20 +28,28 @@ class Edit(BuiltIn[EditInput]):
     input_type = EditInput
     path_fields = ("file_path",)
 
+    def foresee(self, checked: Json, context: ToolContext) -> None:
+        _planned(EditInput(**checked), context)
+
     async def run(self, given: EditInput, context: ToolContext) -> Output:
         path, old, new = given.file_path, given.old_string, given.new_string
-        if old == new:
-            raise ToolError("old_string and new_string are the same, so there is nothing to change.")
-        change = Change(path, context)
-        text = change.text() if old or change.exists else ""
-        if path.endswith(".ipynb") and parse_notebook(text):
-            raise ToolError(f"{path} is a notebook. Change its cells with NotebookEdit.")
-        edited, count = _edited(text, old, new, given.replace_all)
+        change, edited, count = _planned(given, context)
         change.save(edited)
         return Output(
             f"Edited {path}." if count == 1 else f"Edited {path}: {count} replacements.",
             {"filePath": path, "oldString": old, "newString": new, "replaceAll": given.replace_all},
         )
+
+
+def _planned(given: EditInput, context: ToolContext) -> tuple[Change, str, int]:
+    path, old, new = given.file_path, given.old_string, given.new_string
+    if old == new:
+        raise ToolError("old_string and new_string are the same, so there is nothing to change.")
+    change = Change(path, context)
+    text = change.text() if old or change.exists else ""
+    if path.endswith(".ipynb") and parse_notebook(text):
+        raise ToolError(f"{path} is a notebook. Change its cells with NotebookEdit.")
+    return change, *_edited(text, old, new, given.replace_all)
 
 
 def _edited(text: str, old: str, new: str, replace_all: bool) -> tuple[str, int]:

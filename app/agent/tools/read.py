@@ -109,7 +109,8 @@ def _text(given: ReadInput, stream: BinaryIO, *, whole: bool) -> Output:
         of_total = "" if total is None else f" of {total}"
         shown += f"\n\n(Cut after line {first + count - 1}{of_total}. Go on with offset {first + count}.)"
     summary = {"filePath": given.file_path, "startLine": first, "numLines": count, "totalLines": total}
-    return Output(shown, {"type": "text", "file": summary})
+    with_text = summary | {"content": "\n".join([*lines[:count], ""])}
+    return Output(shown, {"type": "text", "file": summary}, for_hooks={"type": "text", "file": with_text})
 
 
 def _count_lines(stream: BinaryIO) -> int:

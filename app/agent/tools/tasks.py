@@ -18,6 +18,8 @@ _COUNT = "tasks"
 
 
 class TaskCreateInput(Input):
+    model_config = ConfigDict(extra="ignore")
+
     subject: str = Field(min_length=1, description="A short title, such as 'Fix the login test'.")
     description: str = Field(description="What is to be done.")
     active_form: str | None = Field(None, alias="activeForm", description="Such as 'Fixing the login test'.")
@@ -70,7 +72,8 @@ class TaskUpdate(BuiltIn[TaskUpdateInput]):
 
     async def run(self, given: TaskUpdateInput, context: ToolContext) -> Output:
         notes = context.session_notes
-        task = _find(notes, given.task_id)
+        if not (task := _get(notes, given.task_id)):
+            return Output(_missing(given.task_id), data={"success": False, "taskId": given.task_id})
         blockers = [_find(notes, other)["id"] for other in given.add_blocked_by or []]
         blocked = [_find(notes, other) for other in given.add_blocks or []]
         changes = given.model_dump(by_alias=True, exclude_none=True, exclude={"task_id"})
@@ -98,8 +101,10 @@ class TaskGet(BuiltIn[TaskGetInput]):
     read_only = True
 
     async def run(self, given: TaskGetInput, context: ToolContext) -> Output:
+        if not (task := _get(context.session_notes, given.task_id)):
+            return Output(_missing(given.task_id), data={"task": None})
         tasks = _all(context.session_notes)
-        task = _shown(_find(context.session_notes, given.task_id), tasks)
+        task = _shown(task, tasks)
         task["blocks"] = [other["id"] for other in tasks.values() if task["id"] in other["blockedBy"]]
         lines = [_line(task), task["description"]]
         if task["blocks"]:
@@ -124,11 +129,19 @@ def _save(notes: Notes, task: Json) -> None:
     notes.set(f"task:{task['id']}", None if task["status"] == "deleted" else task)
 
 
-def _find(notes: Notes, task_id: str) -> Json:
+def _get(notes: Notes, task_id: str) -> Json | None:
     task: Json | None = notes.get(f"task:{task_id.removeprefix('#')}")
-    if task is None:
-        raise ToolError(f"There is no task {task_id}. TaskList shows the tasks.")
     return task
+
+
+def _find(notes: Notes, task_id: str) -> Json:
+    if not (task := _get(notes, task_id)):
+        raise ToolError(_missing(task_id))
+    return task
+
+
+def _missing(task_id: str) -> str:
+    return f"There is no task {task_id}. TaskList shows the tasks."
 
 
 def _all(notes: Notes) -> dict[str, Json]:

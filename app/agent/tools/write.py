@@ -4,6 +4,7 @@ from pydantic import Field
 
 from app.agent.tools.base import BuiltIn, Input, Output, ToolContext
 from app.agent.tools.files import Change
+from app.protocol.base import Json
 
 
 class WriteInput(Input):
@@ -20,10 +21,12 @@ class Write(BuiltIn[WriteInput]):
     input_type = WriteInput
     path_fields = ("file_path",)
 
+    def foresee(self, checked: Json, context: ToolContext) -> None:
+        Change(checked["file_path"], context)
+
     async def run(self, given: WriteInput, context: ToolContext) -> Output:
         change = Change(given.file_path, context)
         change.save(given.content)
-        return Output(
-            f"{'Replaced' if change.exists else 'Created'} {given.file_path}.",
-            {"type": "update" if change.exists else "create", "filePath": given.file_path},
-        )
+        data = {"type": "update" if change.exists else "create", "filePath": given.file_path}
+        text = f"{'Replaced' if change.exists else 'Created'} {given.file_path}."
+        return Output(text, data, for_hooks=data | {"content": given.content})

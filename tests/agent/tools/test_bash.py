@@ -57,7 +57,7 @@ async def test_a_nul_in_the_command_is_refused(call):
 
 async def test_the_folder_carries_over_but_variables_do_not(call, context):
     await call(Bash(), command="mkdir 'a b'; cd 'a b'; export FRUIT=plum; (cd /); false")
-    assert shell_cwd(context.notes, "/moved") == "/moved"
+    assert shell_cwd(context) == f"{context.cwd}/a b"
     assert (await call(Bash(), command="echo $PWD$FRUIT")).content == f"{context.cwd}/a b"
 
 

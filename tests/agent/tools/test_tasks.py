@@ -17,8 +17,7 @@ async def test_a_deleted_task_is_gone_and_its_id_is_not_used_again(call):
     await call(TaskUpdate(), taskId=2, status="in_progress", owner="picker")
     await call(TaskCreate(), subject="rest", description="")
     assert (await call(TaskList())).content == "#1 [pending] wash\n#2 [in_progress] dry (picker)\n#4 [pending] rest"
-    with pytest.raises(ToolError, match="no task 3"):
-        await call(TaskGet(), taskId="3")
+    assert "no task 3" in (await call(TaskGet(), taskId="3")).content
 
 
 async def test_a_task_waits_until_its_blockers_are_completed(call):

@@ -1,0 +1,19 @@
+"""Plays cases.py and, with a wake-up at every client request, the conformance cases too."""
+
+import pytest
+
+from tests.agent.reference.cases import CASES
+from tests.conformance import checking
+from tests.conformance import test_cases as conformance
+
+ASKING = [case for case in (*CASES, *checking.load_cases()) if case.get("callbacks")]
+
+
+@pytest.mark.parametrize("case", CASES, ids=lambda case: case["name"])
+def test_case(service, model, case):
+    conformance.test_case(service, model, case)
+
+
+@pytest.mark.parametrize("case", ASKING, ids=lambda case: case["name"])
+def test_case_across_wake_ups(parking, model, case):
+    conformance.test_case(parking, model, case)
