@@ -54,5 +54,5 @@ async def _serve(given: Namespace, lease: Lease) -> int:
             if signal.getsignal(number) != signal.SIG_IGN:
                 asyncio.get_running_loop().add_signal_handler(number, on_signal, number)
         code = await front.serve()
-        await front.turns.mirror.aclose()
+        await front.turns.aclose()
         return 128 + min(stopping) if stopping else code

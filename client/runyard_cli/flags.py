@@ -131,5 +131,7 @@ def _parser() -> argparse.ArgumentParser:
     add("--resume-session-at", type=uuid, metavar="MESSAGE")
     add("--session-id", type=uuid, metavar="UUID")
     add("--no-session-persistence", action="store_true", help="delete the session at the end")
+    # These announce what the handshake will bring, which is checked when it comes.
     add("--await-initialize", action="store_true", help=argparse.SUPPRESS)
+    add("--initialize-fields", help=argparse.SUPPRESS)
     return parser

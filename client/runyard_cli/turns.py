@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from typing import Protocol
 from uuid import uuid4
 
-from runyard_client import Run, Runyard, RunyardError
+from runyard_client import ApiError, Run, Runyard, RunyardError
 from runyard_client.messages import Json, Prompt, is_message
 
 from runyard_cli.flags import PROTOCOL_VERSION
@@ -54,7 +54,7 @@ class Turns:
         self._rewind_to = choice.at if choice.keep and not choice.fork else None
         self._session_id = choice.resume or choice.new_id or str(uuid4())
         self._tools: dict[str, str] = {}
-        self._stale = False
+        self._stale = self._refused = self._ran = False
         self.metadata: Json = {}
         self.mirror = Mirror(runyard, paths.root, choice, self._warn)
 
@@ -73,6 +73,7 @@ class Turns:
             await self.mirror.bring_back()
         except (RunyardError, OSError) as error:
             if result is None:
+                self._refused |= isinstance(error, ApiError)
                 return self.failure(str(error))
             message = f"The run has ended, but not all its changes were brought back: {error}"
             return result | {"subtype": "error_during_execution", "is_error": True, "errors": [message]}
@@ -84,6 +85,9 @@ class Turns:
         if self._stale or any(name in _WRITING_TOOLS for name in self._tools.values()):
             self._stale = False
             await self.mirror.bring_back()
+
+    async def aclose(self) -> None:
+        await self.mirror.aclose(unused=self._refused and not self._ran)
 
     def message(self, kind: str, **fields: object) -> Json:
         return {"type": kind, **fields, "uuid": str(uuid4()), "session_id": self._session_id}
@@ -105,7 +109,7 @@ class Turns:
         async with turn.starting:
             run = turn.run = await self._runyard.start_raw(prompt, options | place, answer, metadata=self.metadata)
         self._lease.hold(run.id)
-        self._rewind_to, result = None, None
+        self._rewind_to, self._ran, result = None, True, None
         async for event in run.events():
             if event["type"] == "request":
                 if event["kind"] == "hook":  # One may come before the init message.

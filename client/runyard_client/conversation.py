@@ -70,10 +70,12 @@ class AgentClient:
                 await run.result()
                 self._unread.popleft()
             yield message
+        if not run.ended:
+            raise RunyardError(f"The run {run.id} is no longer followed. Attach to it again.")
 
     async def receive_messages(self) -> AsyncIterator[Message]:
         """The messages of all prompts, past and to come."""
-        while not (self._unread and self._unread[0].following.cancelled()):
+        while True:
             async for message in self.receive_response():
                 yield message
 

@@ -79,7 +79,7 @@ async def test_what_an_approval_grants_lasts_for_the_session(options, model, fol
         asked.append(name)
         return sdk.PermissionResultAllow(updated_permissions=context.suggestions)
 
-    run = call("Bash", command="sh -n /dev/null")
+    run = call("Bash", command="uname -s")
     async with sdk.ClaudeSDKClient(options(can_use_tool=always)) as client:
         await turn(client, model, [run, WRITE, DONE])
         _, result = await turn(client, model, [run, call("Write", file_path="b.txt", content="two"), DONE])

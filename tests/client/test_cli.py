@@ -30,6 +30,7 @@ def test_it_prints_the_answer_and_continues_the_folders_session(cli, model, fold
     first = model.script([WRITE, say("Written.")])
     done = cli("-p", first.marker, "--allowedTools", "Bash(git log *) Write", stdin="\ufeffpiped text")
     assert (done.returncode, done.stdout, done.stderr, (folder / "a.txt").read_text()) == (0, "Written.\n", "", "one")
+    assert "max_turns" in cli("Refused, so no session of its own is left.", "--max-turns=0").stderr
     done = cli("-c", "-p", (second := model.script([DONE])).marker, "--output-format", "json")
     assert json.loads(done.stdout)["result"] == "done"
     assert "piped text" in str(second.requests()[0]["body"]["messages"])

@@ -56,7 +56,11 @@ async def work(connected, model, folder):
 def repository(folder):
     fill(folder, {"a.txt": "a", ".gitignore": ".env\n", ".env": "secret", "src/b.txt": "b"})
     git(folder, "init", "-b", "main")
-    for name, value in {"user.name": 'A "B"', "user.email": "a@example.com", "remote.o.url": "https://t0ken@x"}.items():
+    for name, value in {
+        "user.name": 'A "B" C',
+        "user.email": "a@example.com",
+        "remote.o.url": "https://t0ken@x",
+    }.items():
         git(folder, "config", name, value)
     git(folder, "add", ".")
     git(folder, "commit", "-m", "First")
@@ -114,7 +118,7 @@ async def test_a_repository_goes_with_its_history_and_commits_come_back(work, re
         "mkdir -p .git/hooks && echo : > .git/hooks/pre-commit && git init -q nested && echo x > .env"
     )
     await one.mirror.bring_back()
-    assert git(repository, "log", "--format=%s %an") == 'Second A "B"\nFirst A "B"'
+    assert git(repository, "log", "--format=%s %an") == 'Second A "B" C\nFirst A "B" C'
     assert (git(repository, "status", "--short"), git(repository, "fsck")) == ("", "")
     assert ((repository / ".git/config").read_text(), (repository / ".env").read_text()) == (config, "secret")
     assert not (repository / ".git/hooks/pre-commit").exists() and not (repository / "nested/.git").exists()

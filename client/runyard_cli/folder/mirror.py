@@ -83,8 +83,9 @@ class Mirror:
             why = "git's own settings and hooks, new repositories and links that leave the folder stay in the session"
             self._warn("files_not_returned", f"Not brought back: {_some(outcome.refused)}. For safety, {why}.")
 
-    async def aclose(self) -> None:
-        if self.session and self._ours and not self._choice.keep:
+    async def aclose(self, *, unused: bool) -> None:
+        """A session whose only prompt was refused must not become the folder's latest."""
+        if self.session and self._ours and (unused or not self._choice.keep):
             await self.session.delete()
             self._ledgers.forget(self.session.id)
         self._ledgers.prune()
