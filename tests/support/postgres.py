@@ -19,7 +19,9 @@ def find_programs():
 
 
 class Postgres:
-    def __init__(self):
+    def __init__(self, *, durable=False):
+        """Only a benchmark needs it `durable`: tests kill processes, never the machine."""
+        self._fsync = "on" if durable else "off"
         self.programs, self.port = find_programs(), free_port()
         self._home = Path(tempfile.mkdtemp(prefix="runyard-postgres-"))
         self._account = {}
@@ -35,8 +37,8 @@ class Postgres:
         assert done.returncode == 0, f"{program} failed: {done.stdout}{done.stderr}"
 
     def start(self):
-        settings = "-c listen_addresses=127.0.0.1 -c unix_socket_directories= -c max_connections=300 -c fsync=off"
-        self._run("pg_ctl", "start", "--wait", "--log=log", "-o", f"-p {self.port} {settings}")
+        settings = "-c listen_addresses=127.0.0.1 -c unix_socket_directories= -c max_connections=300"
+        self._run("pg_ctl", "start", "--wait", "--log=log", "-o", f"-p {self.port} {settings} -c fsync={self._fsync}")
 
     def stop(self):
         """Stops at once, as in a crash."""

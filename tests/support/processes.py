@@ -1,5 +1,6 @@
 """What /proc says about the processes that a test started."""
 
+import os
 from contextlib import suppress
 from pathlib import Path
 
@@ -34,3 +35,12 @@ def pss_mb(pids):
         with suppress(OSError, IndexError):
             total += int(Path(f"/proc/{pid}/smaps_rollup").read_text().split("\nPss:")[1].split()[0])
     return total / 1024
+
+
+def cpu_ms(pids):
+    """The CPU time that these processes, and the children that they have waited for, have used."""
+    ticks = 0
+    for pid in pids:
+        with suppress(OSError):
+            ticks += sum(map(int, _stat(pid)[11:15]))
+    return ticks * 1000 / os.sysconf("SC_CLK_TCK")
