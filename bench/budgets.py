@@ -7,6 +7,7 @@ With --postgres there are two nodes. It fails if the budget is passed, or if the
 
 import argparse
 import tempfile
+from collections import Counter
 from contextlib import ExitStack
 from dataclasses import dataclass
 from decimal import Decimal
@@ -34,14 +35,14 @@ class Books:
     unconfirmed: Decimal
     cost_of_runs: Decimal
     requests: int
-    stopped_by_budget: int
+    endings: Counter[str]
     next_post: int
 
     def check(self) -> None:
         assert self.cost + self.unconfirmed <= self.limit, f"the ledger passed the limit: {self}"
         assert self.cost <= self.billed <= self.cost + self.unconfirmed, f"the ledger differs from the bill: {self}"
         assert self.cost == self.cost_of_runs, f"the runs do not add up to the usage: {self}"
-        assert self.stopped_by_budget and self.next_post == 402, f"the budget was not used up: {self}"
+        assert self.endings["max_budget_usd"] and self.next_post == 402, f"the budget was not used up: {self}"
 
 
 def race(model: ScriptedModel, runs: int, kills: int, database_url: str | None) -> Books:
@@ -50,7 +51,7 @@ def race(model: ScriptedModel, runs: int, kills: int, database_url: str | None) 
         (home / "models.toml").write_text(MODELS)
         settings = {"models_file": home / "models.toml", "max_runs": runs, "database_url": database_url}
         if database_url:
-            settings |= {"blob_url": (home / "blobs").as_uri(), "node_timeout_s": 5}
+            settings["blob_url"] = (home / "blobs").as_uri()
         nodes = [stack.enter_context(Service(model, **settings)).start() for _ in range(2 if database_url else 1)]
 
         limit = runs * USD_A_RUN
@@ -86,7 +87,7 @@ def race(model: ScriptedModel, runs: int, kills: int, database_url: str | None) 
             unconfirmed=Decimal(str(usage["unconfirmed_usd"])),
             cost_of_runs=sum(Decimal(str(run["cost_usd"])) for run in listed()),
             requests=len(bills),
-            stopped_by_budget=sum(run["result"]["subtype"] == "error_max_budget_usd" for run in listed()),
+            endings=Counter(run["result"]["terminal_reason"] for run in listed()),
             next_post=caller.http.post("/runs", json={"prompt": "More.", "options": options}).status_code,
         )
 
