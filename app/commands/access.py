@@ -66,7 +66,7 @@ def update_tenant(tenant: TenantId, name: str | None = None, limits: LimitsJson 
 
 @tenant_commands.command("delete")
 def delete_tenant(tenant: TenantId) -> None:
-    """Delete a tenant that has no sessions, with its keys, secrets and profiles."""
+    """Delete a tenant that has no sessions, with all that it has stored."""
     from app.store import tenants
 
     _transact(lambda transaction: tenants.delete(transaction, tenant, BY))

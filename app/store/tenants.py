@@ -7,7 +7,7 @@ import sqlalchemy as sa
 from app.protocol.access import NewTenant, TenantChange
 from app.protocol.base import Json
 from app.protocol.problems import conflict, not_found
-from app.store import admission, audit
+from app.store import admission, audit, deliveries, schedules
 from app.store.database import Row, Transaction
 from app.store.keys import keys
 from app.store.profiles import profiles
@@ -64,13 +64,13 @@ def set_model_key(transaction: Transaction, tenant: str, sealed: str | None, by:
 
 
 def delete(transaction: Transaction, tenant: str, by: str) -> None:
-    """With its keys, secrets and profiles. Its cost and audit rows stay."""
+    """With all that it has stored. Its cost and audit rows stay."""
     admission.lock(transaction)
     if get(transaction, tenant).id == DEFAULT_TENANT:
         raise conflict("tenant_in_use", "The admin key acts as this tenant, so it cannot be deleted.")
     if transaction.execute(sa.select(sessions.c.id).where(sessions.c.tenant == tenant).limit(1)).first():
         raise conflict("tenant_in_use", "The tenant still has sessions. Delete them first, or revoke its keys instead.")
-    for table in (keys, secrets, profiles):
+    for table in (keys, secrets, profiles, schedules.table, schedules.ticks, deliveries.table):
         transaction.execute(table.delete().where(table.c.tenant == tenant))
     transaction.execute(tenants.delete().where(tenants.c.id == tenant))
     audit.record_change(transaction, tenant, by, "tenant.delete", tenant, {})

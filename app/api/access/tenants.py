@@ -66,7 +66,7 @@ async def change_tenant(call: Call, tenant_id: str, wanted: TenantChange) -> Ten
 
 @routes.delete("/tenants/{tenant_id}", status_code=204)
 async def delete_tenant(call: Call, tenant_id: str) -> None:
-    """Deletes a tenant that has no sessions, with its keys, secrets and profiles. Its cost and audit rows stay."""
+    """Deletes a tenant that has no sessions, with all that it has stored. Its cost and audit rows stay."""
     await call.node.database.write(lambda transaction: tenants.delete(transaction, tenant_id, call.caller.name))
 
 

@@ -122,3 +122,12 @@ def test_a_schema_with_patterns_is_checked_too(tenant):
         return tenant.http.post("/runs/dry-run", json=body).status_code
 
     assert [status("^a+$"), status("^a+$"), status("(")] == [200, 200, 422]
+
+
+def test_a_locked_mode_binds_an_agent_file(tenant, model):
+    tenant.put("/profiles/p", {"options": {"allowed_tools": ["Agent"]}, "locked": ["permission_mode"]})
+    files = {".claude/agents/w.md": "---\nname: w\ndescription: d\npermissionMode: acceptEdits\n---\nWrite."}
+    child = model.script([call("Write", file_path="a.txt", content="x"), DONE])
+    steps = [call("Agent", description="d", prompt=child.marker, subagent_type="w"), DONE]
+    run = tenant.run(steps, {"setting_sources": ["project"]}, files, profile="p")
+    assert len(child.requests()) == 2 and run.file("a.txt") is None

@@ -142,3 +142,9 @@ def test_a_tenants_model_key_stands_in_for_the_operators(service, tenant):
     assert tenant.run([DONE]).status == "succeeded"
     tenant.delete("/model-key")
     assert not tenant.get("/me")["tenant"]["has_model_key"]
+
+
+def test_a_remote_server_gets_its_secret(keeper, receiver):
+    receiver.reply = Reply(401, f"{VALUE} is wrong")
+    run = keeper.run([DONE], {"mcp_servers": {"s": {"type": "http", "url": receiver.url, "headers": {"x-key": REF}}}})
+    assert receiver.received[0].headers["x-key"] == VALUE and VALUE not in str(run.events)

@@ -74,9 +74,9 @@ def test_revoking_a_key_ends_its_tokens_streams_and_waits_but_not_its_runs(servi
     assert service.get(f"/keys/{tenant.key_id}")["revoked_at"]
 
 
-def test_a_revocation_holds_on_another_node(postgres, start_service):
-    url = postgres.new_database()
-    one, other = (start_service(database_url=url, arguments=["--role", "api"]) for _ in range(2))
+def test_a_revocation_holds_on_another_node(postgres, start_service, tmp_path):
+    shared = {"database_url": postgres.new_database(), "blob_url": tmp_path.as_uri()}
+    one, other = (start_service(**shared, arguments=["--role", "api"]) for _ in range(2))
     key = one.post("/tenants/default/keys")
     assert other.with_key(key["key"]).get("/me")["key_id"] == key["id"]
     one.delete(f"/keys/{key['id']}")
