@@ -14,6 +14,7 @@ from app.permissions import Decision, ToolCall, decide, path_denial, scope_denia
 from app.protocol.answers import PERMISSION_ANSWER, Allow, Deny
 from app.protocol.base import Json, text_of
 from app.protocol.frames import AskAside, AskCaller, Ending, Failure, FailureError
+from app.protocol.masks import unmasked
 
 NOTIFY_AFTER_S = 6
 """An approval that takes longer than this is waiting for a person, so Notification hooks are told."""
@@ -58,14 +59,17 @@ class Approval:
     async def _by_hooks_and_rules(self) -> Decision:
         seat, hooked = self._seat, self._hooks.matching("PreToolUse", self._tool.name)
         if hooked:
-            self._tool.foresee(self._input, self._context)
+            self._foresee()
         opinion = await self._hooks_opinion() if hooked else None
         call = self._call()
         decision = next(filter(None, (scope_denial(call, scopes) for scopes in seat.scopes)), None)
         decision = decision or decide(call, seat.run.policy, seat.mode, opinion)
         if not hooked and decision.behavior != "allow":
-            self._tool.foresee(self._input, self._context)
+            self._foresee()
         return decision
+
+    def _foresee(self) -> None:
+        self._tool.foresee(unmasked(self._tool.name, self._input, self._context.env), self._context)
 
     def _call(self) -> ToolCall:
         folder = shell_cwd(self._context) if self._tool.name == "Bash" else None

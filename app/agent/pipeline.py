@@ -21,6 +21,7 @@ from app.agent.tools.base import Output, Tool, ToolContext, ToolError
 from app.protocol.base import Json, text_of
 from app.protocol.frames import Ending, FailureError
 from app.protocol.log import Decided, Outcome, Reply, Returned
+from app.protocol.masks import unmasked
 from app.protocol.options import HookEvent
 
 PARALLEL_CALLS = 64
@@ -137,7 +138,7 @@ class Pipeline:
     async def _execute(self, tool: Tool, checked: Json, context: ToolContext) -> Output:
         try:
             with nullcontext() if tool.remote else self._seat.host.working():
-                return await tool.call(checked, context)
+                return await tool.call(unmasked(tool.name, checked, context.env), context)
         except (ToolError, FailureError) as error:
             return Output(str(error), is_error=True)
         except Exception as error:

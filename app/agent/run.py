@@ -11,7 +11,7 @@ from app.agent.notes import Notes
 from app.agent.position import MODE_NOTE, State
 from app.agent.processes import Processes
 from app.agent.project.pinning import pinned
-from app.permissions import Policy
+from app.permissions import Policy, lists
 from app.protocol.answers import PermissionUpdate
 from app.protocol.cell import Places
 from app.protocol.frames import Failure, FailureError, Job
@@ -44,6 +44,8 @@ class Run:
             self.project = pinned(self.project, self.notes)
         if self.project.failure:
             raise FailureError(self.project.failure)
+        if job.bounds.tools is not None and not lists(job.bounds.tools, "Bash"):
+            self.project = self.project.without_commands()
         found = self.project.permissions
         if found.allow or found.ask or found.deny:
             joined = {kind: getattr(permissions, kind) + getattr(found, kind) for kind in ("allow", "ask", "deny")}

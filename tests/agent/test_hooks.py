@@ -182,3 +182,12 @@ def test_a_wake_up_keeps_the_rules_hooks_and_agents_that_the_files_had_at_the_st
     run = parking.run(steps, options, files | {"edit.sh": edit}, answer={})
     assert [result.is_error for result in run.tool_results] == [False, True, True, False]
     assert [tool["name"] for tool in sub.requests()[0]["body"]["tools"]] == ["Glob"]
+
+
+def test_files_run_no_commands_for_a_tenant_that_may_not_use_bash(service):
+    tenant = service.post("/tenants", {"name": "no-commands", "limits": {"tools": ["Read"]}})["id"]
+    caller = service.with_key(service.post(f"/tenants/{tenant}/keys", {"scopes": ["run", "read"]})["key"])
+    files = project(on("Stop", handler=command("touch ran")))
+    files[".mcp.json"] = json.dumps({"mcpServers": {"s": {"command": "touch", "args": ["ran"]}}})
+    run = caller.run([DONE], {"setting_sources": ["project"]}, files)
+    assert run.file("ran") is None and [warning["code"] for warning in run.get()["warnings"]] == ["entry_skipped"] * 2

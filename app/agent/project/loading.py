@@ -3,7 +3,7 @@
 import os
 import re
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import TypeVar
 
@@ -48,6 +48,16 @@ class Project:
     @property
     def commands(self) -> list[str]:
         return list(self.slash_commands)
+
+    def without_commands(self) -> "Project":
+        """For a tenant that may not use Bash, as hooks and stdio servers would run commands all the same."""
+        remote = {name: server for name, server in self.servers.items() if not isinstance(server, StdioServer)}
+        fields = [hook.address for hook in self.hooks] + [
+            f"mcpServers.{name}" for name in self.servers if name not in remote
+        ]
+        message = "It is left out, because this tenant's runs may not run commands."
+        warnings = [RunWarning(code="entry_skipped", field=field, message=message) for field in fields]
+        return replace(self, hooks=[], servers=dict(remote), warnings=self.warnings + warnings)
 
     def expand(self, prompt: str) -> str:
         """The text that `/name arguments` stands for. Any other prompt is unchanged."""
