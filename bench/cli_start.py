@@ -31,7 +31,7 @@ def make_repository(folder: Path, files: int) -> None:
 
 def times(program: Path, model: ScriptedModel, folder: Path, env: dict[str, str]) -> tuple[float, float]:
     """Seconds to the first request, and to the exit."""
-    script = model.script([DONE])
+    script = model.script([DONE], strict=False)
     began = time.time()
     done = subprocess.run([program, "-p", script.marker], cwd=folder, env=env, input=b"", capture_output=True)
     ended = time.time()

@@ -15,6 +15,7 @@ from runyard_cli import options
 from runyard_cli.bridge import handshake
 from runyard_cli.bridge.callbacks import Callbacks
 from runyard_cli.bridge.channel import Channel, reply
+from runyard_cli.bridge.subagents import Subagents, is_subagent_text
 from runyard_cli.errors import RefusedError
 from runyard_cli.flags import MODES
 from runyard_cli.lease import Lease
@@ -37,6 +38,7 @@ class Bridge:
         if flags.permission_prompt_tool:
             self._options["can_use_tool"] = {"type": "client"}
         self._callbacks = Callbacks(self._channel, paths, self._options, self.turns.catch_up)
+        self._subagents = Subagents()
         self._hello: Json = {}
         self._statuses: dict[str, Json] = {}
         self._waiting = deque[tuple[Turn, Json]]()
@@ -74,7 +76,8 @@ class Bridge:
                 self._statuses = {server["name"]: server for server in message["mcp_servers"]}
             case {"subtype": "warning", "field": "folder"}:
                 complain(message["message"])
-        if self._hello.get("forwardSubagentText") or not _is_subagent_text(message):
+        message = self._subagents.completed(message)
+        if self._hello.get("forwardSubagentText") or not is_subagent_text(message):
             write_json(message)
 
     def progress(self, sent: int, total: int) -> None:
@@ -236,9 +239,3 @@ class Bridge:
         return {
             "mcpServers": [*({name: {"name": name, "status": "pending"} for name in servers} | self._statuses).values()]
         }
-
-
-def _is_subagent_text(message: Json) -> bool:
-    if not message.get("parent_tool_use_id") or message["type"] not in ("assistant", "stream_event"):
-        return False
-    return message["type"] == "stream_event" or message["message"]["content"][0]["type"] in ("text", "thinking")
