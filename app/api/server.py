@@ -1,6 +1,7 @@
 """Serves a node over HTTP until it is told to stop."""
 
 import gc
+import math
 import signal
 import socket
 
@@ -14,6 +15,8 @@ from app.runner.dispatch import Dispatcher
 from app.runner.node import Node
 from app.runner.startup import open_node
 from app.settings import Settings
+
+EXIT_GRACE_S = 10
 
 
 class Server(uvicorn.Server):
@@ -33,6 +36,8 @@ class Server(uvicorn.Server):
 
     async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
         """Runs are drained first, with the API still up, so that viewers see how far they got."""
+        # A database that neither answers nor refuses must not hold up the exit. To be killed loses nothing.
+        signal.alarm(math.ceil(self._node.settings.drain_s) + EXIT_GRACE_S)
         try:
             await self._dispatcher.stop()
         finally:
