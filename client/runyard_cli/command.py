@@ -5,12 +5,12 @@ import logging
 import os
 import signal
 from argparse import Namespace
-from contextlib import closing, suppress
+from contextlib import suppress
 from pathlib import Path
 
 from runyard_client import Runyard, RunyardError
 
-from runyard_cli import flags
+from runyard_cli import flags, plain_http
 from runyard_cli.bridge.bridge import Bridge
 from runyard_cli.lease import Lease
 from runyard_cli.paths import Paths
@@ -18,15 +18,14 @@ from runyard_cli.printing import Printing, read_prompt
 from runyard_cli.stdio import complain
 
 
-def run(arguments: list[str]) -> int:
+def run(arguments: list[str], lease: Lease) -> int:
     # A callback's failure reaches its program as a denied call, and stderr stays silent.
     logging.getLogger("runyard_client").addHandler(logging.NullHandler())
     try:
         given = flags.parse(arguments)
         if given.input_format == "text":
             given.prompt = read_prompt(given.prompt)
-        with closing(Lease()) as lease:
-            return asyncio.run(_serve(given, lease))
+        return asyncio.run(_serve(given, lease))
     except (RunyardError, OSError) as error:
         complain(str(error))
         return 1
@@ -35,7 +34,7 @@ def run(arguments: list[str]) -> int:
 
 
 async def _serve(given: Namespace, lease: Lease) -> int:
-    async with Runyard() as runyard:
+    async with Runyard(http=plain_http.if_suitable()) as runyard:
         kind = Bridge if given.input_format == "stream-json" else Printing
         front = kind(runyard, given, Paths(Path.cwd()), lease)
         stopping: dict[int, asyncio.Task[None]] = {}

@@ -1,10 +1,7 @@
 """Cancels the run of a command that was killed outright, and so could not."""
 
-import asyncio
 import os
 from contextlib import suppress
-
-from runyard_client import Runyard
 
 RETRY_S = 10
 
@@ -13,7 +10,7 @@ class Lease:
     """A forked watcher reads run ids from a pipe. When the pipe closes, it cancels the last one."""
 
     def __init__(self) -> None:
-        """Make it before any thread or event loop."""
+        """Make it first, while the process is small and has no threads."""
         reading, self._writing = os.pipe()
         self._watcher = os.fork()
         if self._watcher == 0:
@@ -46,9 +43,16 @@ def _watch(reading: int) -> None:
         for line in lines:
             run_id = line.strip()
     if run_id:
-        asyncio.run(_cancel(run_id))
+        _cancel(run_id)
 
 
-async def _cancel(run_id: str) -> None:
-    async with Runyard(retry_s=RETRY_S) as runyard:
-        await runyard.transport.send("POST", f"/runs/{run_id}/cancel")
+def _cancel(run_id: str) -> None:
+    import asyncio
+
+    from runyard_client import Runyard
+
+    async def cancel() -> None:
+        async with Runyard(retry_s=RETRY_S) as runyard:
+            await runyard.transport.send("POST", f"/runs/{run_id}/cancel")
+
+    asyncio.run(cancel())

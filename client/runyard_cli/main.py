@@ -1,11 +1,21 @@
-"""The entry point of `runyard-cli`."""
+"""The entry point of `runyard-cli`. Imports are most of its start, so it prepares the ground for them."""
 
+import gc
 import sys
+from contextlib import closing
+
+from runyard_cli.lease import Lease
+
+_UNWANTED = ("httpx._main", "sniffio", "trio")
+"""Optional imports of httpx: its own command with click and rich, and support for another event loop."""
 
 
 def main() -> int:
-    # httpx would import click and rich for a command of its own, which takes a sixth of this one's start.
-    sys.modules["httpx._main"] = None  # type: ignore[assignment]
-    from runyard_cli.command import run
+    with closing(Lease()) as lease:
+        gc.disable()
+        sys.modules.update(dict.fromkeys(_UNWANTED))  # type: ignore[arg-type]
+        from runyard_cli.command import run
 
-    return run(sys.argv[1:])
+        gc.freeze()
+        gc.enable()
+        return run(sys.argv[1:], lease)

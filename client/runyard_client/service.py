@@ -6,6 +6,8 @@ from collections.abc import AsyncIterator, Mapping
 from typing import Any, Self, TypedDict, Unpack
 from uuid import uuid4
 
+import httpx
+
 from runyard_client.answering import Handler
 from runyard_client.errors import ApiError, RunyardError
 from runyard_client.messages import Json, Prompt
@@ -31,10 +33,20 @@ class RunFields(TypedDict, total=False):
 
 
 class Runyard:
-    """`url` and `key` default to RUNYARD_URL and RUNYARD_KEY. An outage is waited out for `retry_s` seconds."""
+    """`url` and `key` default to RUNYARD_URL and RUNYARD_KEY. An outage is waited out for `retry_s` seconds.
 
-    def __init__(self, url: str | None = None, key: str | None = None, *, retry_s: float = 120) -> None:
-        self.transport = Transport(url, key, retry_s)
+    `http` replaces httpx's own transport, as for a client certificate.
+    """
+
+    def __init__(
+        self,
+        url: str | None = None,
+        key: str | None = None,
+        *,
+        retry_s: float = 120,
+        http: httpx.AsyncBaseTransport | None = None,
+    ) -> None:
+        self.transport = Transport(url, key, retry_s, http)
         self._followed: set[Run] = set()
 
     async def __aenter__(self) -> Self:

@@ -45,7 +45,7 @@ class Patience:
 
 
 class Transport:
-    def __init__(self, url: str | None, key: str | None, retry_s: float) -> None:
+    def __init__(self, url: str | None, key: str | None, retry_s: float, http: httpx.AsyncBaseTransport | None) -> None:
         self.url = (url or os.environ.get("RUNYARD_URL") or DEFAULT_URL).strip().rstrip("/")
         key = (key or os.environ.get("RUNYARD_KEY", "")).strip()
         if not self.url.lower().startswith(("http://", "https://")):
@@ -56,6 +56,7 @@ class Transport:
         try:
             self._http = httpx.AsyncClient(
                 base_url=self.url,
+                transport=http,
                 headers={"authorization": f"Bearer {key}", "accept": "application/json"},
                 timeout=httpx.Timeout(SILENCE_S, connect=10),
                 # Each followed run holds a connection, and its answers must never wait for one.

@@ -49,17 +49,15 @@ class Mirror:
         if self.session is None and (source := self._source()):
             await self._reopen(source)
         chosen = await asyncio.to_thread(select, disk, also, self._withheld)
-        if self.session is None:
-            self.session, self._ours = await self._runyard.create_session(self._choice.new_id), True
         if left_out := set(chosen.left_out) - self._left_out:
             self._left_out |= left_out
             why = "links that leave the folder, special or unreadable files, and names that are not UTF-8"
             self._warn("files_not_sent", f"Not sent: {_some(left_out)}. The folder is sent without {why}.")
         try:
-            await send(disk, chosen, self.session, self._ledger, progress)
+            await send(disk, chosen, self._open(), self._ledger, progress)
         finally:
-            self._ledgers.save(self.session.id, self._ledger, self._withheld)
-        return self.session
+            self._save()
+        return await self._open()
 
     async def bring_back(self) -> None:
         assert self.session
@@ -68,7 +66,7 @@ class Mirror:
                 outcome = await bring_back(Disk(self._root), self.session, self._ledger)
                 self._withheld |= outcome.exposed
             finally:
-                self._ledgers.save(self.session.id, self._ledger, self._withheld)
+                self._save()
         self.changed.update(outcome.applied)
         if outcome.conflicts:
             message = f"Kept as it is here, having changed meanwhile or never been sent: {_some(outcome.conflicts)}."
@@ -89,6 +87,15 @@ class Mirror:
             await self.session.delete()
             self._ledgers.forget(self.session.id)
         self._ledgers.prune()
+
+    async def _open(self) -> Session:
+        if self.session is None:
+            self.session, self._ours = await self._runyard.create_session(self._choice.new_id), True
+        return self.session
+
+    def _save(self) -> None:
+        if self.session:
+            self._ledgers.save(self.session.id, self._ledger, self._withheld)
 
     def _source(self) -> str | None:
         return self._choice.resume or (self._ledgers.latest_session() if self._choice.latest else None)

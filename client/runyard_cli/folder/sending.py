@@ -6,6 +6,7 @@ import os
 import stat
 import tarfile
 import tempfile
+from collections.abc import Awaitable
 from contextlib import suppress
 from typing import IO
 
@@ -18,9 +19,22 @@ from runyard_cli.folder.ledger import Ledger, Shared, stamp_of
 from runyard_cli.folder.selection import Selection
 
 
-async def send(disk: Disk, chosen: Selection, session: Session, ledger: Ledger, progress: Progress | None) -> None:
-    changed = await asyncio.to_thread(_changed, disk, chosen, ledger)
-    gone = _gone(disk, chosen, ledger, changed)
+async def send(
+    disk: Disk, chosen: Selection, opening: Awaitable[Session], ledger: Ledger, progress: Progress | None
+) -> None:
+    """The files are read and packed while the session is being opened."""
+    with tempfile.NamedTemporaryFile(prefix="runyard-") as archive:
+        changed, session = await asyncio.gather(asyncio.to_thread(_pack, disk, chosen, ledger, archive), opening)
+        await _remove(session, _gone(disk, chosen, ledger, changed), ledger)
+        if not changed:
+            return
+        await session.upload_archive(archive.name, progress)
+    async for row in session.files():
+        if row["path"] in changed:
+            ledger[row["path"]] = changed[row["path"]]._replace(version=row["version"])
+
+
+async def _remove(session: Session, gone: set[str], ledger: Ledger) -> None:
     for path in sorted(gone):
         if gone.isdisjoint(parents(path)):
             try:
@@ -30,17 +44,6 @@ async def send(disk: Disk, chosen: Selection, session: Session, ledger: Ledger, 
                     raise
     for path in [path for path in ledger if gone and not gone.isdisjoint([path, *parents(path)])]:
         del ledger[path]
-    if not changed:
-        return
-    config = disk.history.config() if disk.history and git.CONFIG not in ledger else None
-    with tempfile.NamedTemporaryFile(prefix="runyard-") as archive:
-        await asyncio.to_thread(_pack, disk, chosen, sorted(changed), config, archive)
-        await session.upload_archive(archive.name, progress)
-    if config is not None:
-        changed[git.CONFIG] = Shared(None)
-    async for row in session.files():
-        if row["path"] in changed:
-            ledger[row["path"]] = changed[row["path"]]._replace(version=row["version"])
 
 
 def _changed(disk: Disk, chosen: Selection, ledger: Ledger) -> Ledger:
@@ -72,9 +75,11 @@ def _gone(disk: Disk, chosen: Selection, ledger: Ledger, changed: Ledger) -> set
     return gone
 
 
-def _pack(disk: Disk, chosen: Selection, paths: list[str], config: bytes | None, archive: IO[bytes]) -> None:
+def _pack(disk: Disk, chosen: Selection, ledger: Ledger, archive: IO[bytes]) -> Ledger:
+    """Returns what is in the archive."""
+    changed = _changed(disk, chosen, ledger)
     with tarfile.open(fileobj=archive, mode="w:gz", compresslevel=1) as tar:
-        for path in paths:
+        for path in sorted(changed):
             entry, mode = tarfile.TarInfo(path), chosen.entries[path].st_mode
             entry.mode = stat.S_IMODE(mode)
             with suppress(FileNotFoundError):
@@ -88,8 +93,9 @@ def _pack(disk: Disk, chosen: Selection, paths: list[str], config: bytes | None,
                     with disk.locate(path).open("rb") as file:
                         entry.size = os.fstat(file.fileno()).st_size
                         tar.addfile(entry, file)
-        if config is not None:
-            entry = tarfile.TarInfo(git.CONFIG)
+        if disk.history and git.CONFIG not in ledger:
+            entry, config, changed[git.CONFIG] = tarfile.TarInfo(git.CONFIG), disk.history.config(), Shared(None)
             entry.size = len(config)
             tar.addfile(entry, io.BytesIO(config))
     archive.flush()
+    return changed
