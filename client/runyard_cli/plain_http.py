@@ -8,7 +8,6 @@ from urllib.request import getproxies
 
 import h11
 import httpx
-
 from runyard_client.transport import DEFAULT_URL
 
 _CHUNK_BYTES = 256 * 1024

@@ -152,6 +152,17 @@ async def test_an_agent_cannot_have_an_ignored_file_sent(work, repository, comma
         assert ".env" not in await later.sent() or await later.mirror.session.read(".env") == b""
 
 
+@pytest.mark.parametrize("command", ["rm -rf .git", "rm -rf .git && git init -q"])
+async def test_a_deleted_repository_stays_whole_here_and_goes_up_again(work, repository, command):
+    await (one := work()).sent()
+    await one.shell(command)
+    await one.mirror.bring_back()
+    assert (git(repository, "log", "--format=%s"), git(repository, "status", "--short")) == ("First", "")
+    assert "git_conflict" in one.warnings
+    await one.sent()
+    await one.shell("git log | grep First")
+
+
 async def test_a_worktree_has_the_history_and_a_subfolder_has_not(work, repository, tmp_path):
     git(repository, "worktree", "add", tmp_path / "linked")
     await (linked := work(tmp_path / "linked")).sent()

@@ -11,6 +11,8 @@ from runyard_cli.errors import RefusedError
 
 INDEX = ".git/index"
 CONFIG = ".git/config"
+MARK = ".git/runyard-copy"
+"""An empty file that is added to the session's repository, and goes only when the whole of it does."""
 OBJECTS = ".git/objects/"
 
 OWN_PARTS = ("HEAD", "index", "logs/HEAD")

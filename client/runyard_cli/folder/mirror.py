@@ -47,7 +47,7 @@ class Mirror:
         """`also` are paths to send even if git ignores them."""
         disk = Disk(self._root)
         if self.session is None and (source := self._source()):
-            await self._reopen(source)
+            await self._reopen(disk, source)
         chosen = await asyncio.to_thread(select, disk, also, self._withheld)
         if left_out := set(chosen.left_out) - self._left_out:
             self._left_out |= left_out
@@ -75,7 +75,9 @@ class Mirror:
             message = f"After the agent's changes, git no longer ignores: {_some(outcome.exposed)}."
             self._warn("files_unignored", f"{message} This session is still not sent them, but a new one would be.")
         if outcome.history_kept:
-            message = "The git repository changed here meanwhile, so its branches and index are kept as they are."
+            message = (
+                "Git's branches and index stay as they are here: both sides changed them, or .git was removed."
+            )
             self._warn("git_conflict", f"{message} `git fsck --lost-found` finds the agent's commits.")
         if outcome.refused:
             why = "git's own settings and hooks, new repositories and links that leave the folder stay in the session"
@@ -100,7 +102,7 @@ class Mirror:
     def _source(self) -> str | None:
         return self._choice.resume or (self._ledgers.latest_session() if self._choice.latest else None)
 
-    async def _reopen(self, source: str) -> None:
+    async def _reopen(self, disk: Disk, source: str) -> None:
         choice = self._choice
         try:
             # A session that must leave no trace works on a copy, so that the original stays as it is.
@@ -119,7 +121,8 @@ class Mirror:
         if self._ours:
             # The folder is the truth for a copy: whatever differs is sent, and whatever is not here is removed.
             async for row in session.files():
-                self._ledger[row["path"]] = Shared(FOLDER if row["kind"] == FOLDER else "copied", row["version"])
+                state = FOLDER if row["kind"] == FOLDER else "copied"
+                self._ledger[row["path"]] = Shared(state if disk.may_write(row["path"]) else None, row["version"])
         elif ledger:
             # A command that was killed has left its changes in the session.
             self._ledger = ledger

@@ -30,7 +30,7 @@ class Outcome:
     exposed: set[str] = field(default_factory=set)
     """Local files that git ignored until the session's .gitignore or index came back."""
     history_kept: bool = False
-    """Both sides moved branches or the index, so the local ones stand."""
+    """Both sides moved branches or the index, or the session lost its repository, so the local ones stand."""
 
 
 @dataclass(frozen=True)
@@ -121,7 +121,9 @@ class _Merge:
             else:
                 changes.append(_Change(path, state, wanted[path]["version"], source))
         moves = [each for each in changes if _is_position(each.path) and each.state != self._known(each.path)]
-        self._outcome.history_kept = bool(moves) and self._moved_here(moves)
+        # A repository that was deleted or made anew must not take the branches here with it.
+        replaced = git.MARK in gone
+        self._outcome.history_kept = bool(moves) and (replaced or self._moved_here(moves))
         bearing = (each for each in changes if each.path == git.INDEX or each.path.casefold().endswith(".gitignore"))
         before = unignored(self._disk) if any(each.state != self._known(each.path) for each in bearing) else None
         for change in changes:

@@ -93,9 +93,10 @@ def _pack(disk: Disk, chosen: Selection, ledger: Ledger, archive: IO[bytes]) -> 
                     with disk.locate(path).open("rb") as file:
                         entry.size = os.fstat(file.fileno()).st_size
                         tar.addfile(entry, file)
-        if disk.history and git.CONFIG not in ledger:
-            entry, config, changed[git.CONFIG] = tarfile.TarInfo(git.CONFIG), disk.history.config(), Shared(None)
-            entry.size = len(config)
-            tar.addfile(entry, io.BytesIO(config))
+        if disk.history and git.MARK not in ledger:
+            for path, content in {git.CONFIG: disk.history.config(), git.MARK: b""}.items():
+                entry, changed[path] = tarfile.TarInfo(path), Shared(None)
+                entry.size = len(content)
+                tar.addfile(entry, io.BytesIO(content))
     archive.flush()
     return changed
