@@ -9,8 +9,8 @@ from pathlib import Path
 from statistics import median
 
 from app.protocol.cell import Cell
-from app.runner import usage
-from app.runner.workers import Worker, Workers
+from app.runner.confining import usage
+from app.runner.confining.workers import Worker, Workers
 
 ROUNDS = 40
 ACTIVE = 100

@@ -8,7 +8,7 @@ from app.agent.prompts import summary_instruction
 from app.agent.seat import Seat
 from app.protocol.frames import Failure, FailureError, Summarize
 from app.protocol.log import Compacted
-from app.protocol.tokens import estimate, reported
+from app.protocol.sizes import estimate, reported
 
 MOST_HEADROOM_TOKENS = 33_000
 """Room for the next reply, or for the summary. A small window keeps a sixth of itself instead."""

@@ -23,7 +23,7 @@ from app.api import (
 )
 from app.api.lapses import Lapses
 from app.protocol.base import Json
-from app.runner.dispatch import Dispatcher
+from app.runner.cluster.dispatch import Dispatcher
 from app.runner.node import Node
 
 ROUTERS = [

@@ -9,7 +9,7 @@ from app.api.routing import Call
 from app.protocol.answers import PERMISSION_ANSWER, Deny
 from app.protocol.base import Json
 from app.protocol.problems import not_found
-from app.runner import intake
+from app.runner.accepting import intake
 from app.store import profiles, requests, sessions
 from app.store.database import Transaction
 

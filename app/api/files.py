@@ -17,7 +17,8 @@ from app.api.routing import Call, open_to_tokens, router
 from app.protocol.base import Json, clean
 from app.protocol.chores import CHUNK_BYTES, ArchiveFormat
 from app.protocol.problems import Problem
-from app.runner import chores, files
+from app.runner import files
+from app.runner.confining import chores
 from app.store.workspaces import Place
 
 routes = router("files")

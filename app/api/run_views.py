@@ -9,7 +9,7 @@ from pydantic import BaseModel, Field
 from app.protocol.base import Json
 from app.protocol.log import Status
 from app.protocol.options import RunWarning
-from app.runner.intake import Draft
+from app.runner.accepting.intake import Draft
 from app.runner.plan import to_json, without_credentials
 from app.store import ledger, requests
 from app.store.database import Row, Transaction

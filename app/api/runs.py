@@ -17,7 +17,8 @@ from app.protocol.base import Json
 from app.protocol.log import Logged, Moved
 from app.protocol.problems import conflict
 from app.protocol.runs import Message, RunChange, RunRequest
-from app.runner import control, intake
+from app.runner import control
+from app.runner.accepting import intake
 from app.store import requests, runs, sessions
 from app.store.database import Row, Transaction
 

@@ -10,8 +10,9 @@ import uvicorn
 from sse_starlette.sse import AppStatus
 
 from app.api.application import Application
-from app.runner import automation, relay
-from app.runner.dispatch import Dispatcher
+from app.runner import automation
+from app.runner.cluster import relay
+from app.runner.cluster.dispatch import Dispatcher
 from app.runner.node import Node
 from app.runner.startup import open_node
 from app.settings import Settings

@@ -11,8 +11,8 @@ from app.api.routing import Call
 from app.api.tokens import Token
 from app.protocol.options import Options
 from app.protocol.runs import RunRequest
-from app.runner import intake
-from app.runner.intake import Accepted, Idempotency
+from app.runner.accepting import intake
+from app.runner.accepting.intake import Accepted, Idempotency
 
 _TRACEPARENT = re.compile(r"(?!ff)[0-9a-f]{2}-(?!0{32})[0-9a-f]{32}-(?!0{16})[0-9a-f]{16}-[0-9a-f]{2}")
 _OPEN_TO_TOKENS = {"prompt", "options", "if_busy", "workspace", "profile"}

@@ -28,7 +28,7 @@ LimitsJson = Annotated[str, typer.Option(help='As JSON, such as {"max_active_run
 def create_tenant(name: str, limits: LimitsJson = "{}") -> None:
     """Make a tenant."""
     from app.protocol.access import NewTenant
-    from app.runner.limits import check_limits
+    from app.runner.accepting.limits import check_limits
     from app.store import tenants
 
     wanted = _valid(NewTenant, name=name, limits=_parsed(limits))
@@ -52,7 +52,7 @@ def list_tenants() -> None:
 def update_tenant(tenant: TenantId, name: str | None = None, limits: LimitsJson = "{}") -> None:
     """Change a tenant's name, or the limits that are named."""
     from app.protocol.access import TenantChange
-    from app.runner.limits import check_limits
+    from app.runner.accepting.limits import check_limits
     from app.store import tenants
 
     wanted = _valid(TenantChange, name=name, limits=_parsed(limits))

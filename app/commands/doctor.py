@@ -14,8 +14,8 @@ from app.gateway import Gateway, ModelError, Request, config
 from app.protocol.base import text_block
 from app.protocol.cell import Cell
 from app.protocol.frames import FailureError
+from app.runner.confining.workers import NoSandboxError, Workers
 from app.runner.startup import open_database
-from app.runner.workers import NoSandboxError, Workers
 from app.settings import Settings
 
 MODEL_TIMEOUT_S = 120

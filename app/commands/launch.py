@@ -31,7 +31,7 @@ def run(work: Coroutine[Any, Any, T]) -> T:
     """Runs `work`, and reports what an operator can mend in a line or two instead of a traceback."""
     from sqlalchemy.exc import OperationalError
 
-    from app.runner.workers import NoSandboxError
+    from app.runner.confining.workers import NoSandboxError
 
     if sys.platform == "win32":
         runner = asyncio.run

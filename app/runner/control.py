@@ -10,12 +10,12 @@ from app.protocol.base import Json
 from app.protocol.log import ENDED, Cancelled, Changed, Queued
 from app.protocol.problems import conflict, from_faults, invalid
 from app.protocol.runs import RunChange
-from app.runner import checks
-from app.runner.callbacks import parse_answer, updates_in
-from app.runner.layering import locked_by
-from app.runner.limits import Fence
+from app.runner.accepting import checks
+from app.runner.accepting.layering import locked_by
+from app.runner.accepting.limits import Fence
 from app.runner.node import Node
 from app.runner.plan import Pinned, Plan, to_json
+from app.runner.supervising.callbacks import parse_answer, updates_in
 from app.store import admission, endings, requests, runs, tenants
 from app.store.database import Row, Transaction
 from app.store.tables import now

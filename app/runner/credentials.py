@@ -9,9 +9,9 @@ from app.protocol.base import Json
 from app.protocol.chores import WorkspaceError
 from app.protocol.options import Options, SecretRef, Values
 from app.protocol.runs import GitSource
+from app.runner.accepting.reach import host_outside, targets
 from app.runner.masking import Masks
 from app.runner.plan import to_json, with_changed
-from app.runner.reach import host_outside, targets
 from app.runner.sealing import Sealer, derived_key
 from app.store import secrets
 from app.store.database import Database, Row

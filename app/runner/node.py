@@ -6,9 +6,9 @@ from weakref import WeakValueDictionary
 
 from app.gateway import Gateway
 from app.outbound import Outbound
+from app.runner.confining.workers import Workers
 from app.runner.credentials import Credentials
 from app.runner.identity import Identity
-from app.runner.workers import Workers
 from app.settings import Settings
 from app.store.database import Database
 from app.store.feed import Feeds

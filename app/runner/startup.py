@@ -7,11 +7,11 @@ import structlog
 
 from app.gateway import Gateway
 from app.outbound import Outbound
+from app.runner.automation.rollups import rolling_up
+from app.runner.cluster.reserve import Reserve
+from app.runner.confining.workers import Workers
 from app.runner.identity import Identity, claim_data_dir
 from app.runner.node import Node
-from app.runner.reserve import Reserve
-from app.runner.rollups import rolling_up
-from app.runner.workers import Workers
 from app.settings import Settings
 from app.store.database import Database
 from app.store.engines import database_url

@@ -13,8 +13,8 @@ from urllib.parse import urlsplit
 import pytest
 
 from app.protocol.chores import INCOMING, WorkspaceError
-from app.runner.chores import clone, pack, unpack
-from app.runner.workers import Workers
+from app.runner.confining.chores import clone, pack, unpack
+from app.runner.confining.workers import Workers
 from tests.support.trees import VARIED, build, noise, read, stream
 
 pytestmark = pytest.mark.anyio
@@ -142,7 +142,7 @@ async def test_a_bad_archive_is_refused_whole_with_its_cause(workers, folder, ca
 
 
 async def test_an_upload_past_the_limit_is_refused(workers, folder, monkeypatch):
-    monkeypatch.setattr("app.runner.chores.MAX_UPLOAD_BYTES", 100)
+    monkeypatch.setattr("app.runner.confining.chores.MAX_UPLOAD_BYTES", 100)
     with pytest.raises(WorkspaceError, match="over the limit"):
         await unpack(workers, folder, stream(tar(GOOD)))
 

@@ -4,7 +4,7 @@ import subprocess
 
 import pytest
 
-from app.runner.recap import CRASHES_IN_A_ROW
+from app.runner.supervising.recap import CRASHES_IN_A_ROW
 from tests.support.faults import ALLOW, CLIENT, kill_worker, wait_until_gone
 from tests.support.service import Service
 from tests.support.steps import DONE, HOLD, call, say

@@ -13,8 +13,8 @@ from pathlib import Path
 import pytest
 
 from app.protocol.cell import Cell
-from app.runner import forks, usage
-from app.runner.workers import NoSandboxError, Worker, Workers
+from app.runner.confining import forks, usage
+from app.runner.confining.workers import NoSandboxError, Worker, Workers
 
 TIERS = os.environ.get("SANDBOX_TEST_TIERS", "namespaces landlock none").split()
 

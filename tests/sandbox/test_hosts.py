@@ -14,7 +14,7 @@ GUARDS, TOOLS, LIMITS = (f"tests/sandbox/test_{name}.py" for name in ("guards", 
 LIVES = "tests/worker/test_forkserver.py"
 START = """
 import asyncio, pathlib, sys, tempfile
-from app.runner.workers import NoSandboxError, Workers
+from app.runner.confining.workers import NoSandboxError, Workers
 async def main(data_dir):
     try:
         await Workers.start(data_dir, "namespaces")

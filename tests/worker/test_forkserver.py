@@ -9,7 +9,7 @@ import pytest
 
 from app.protocol.cell import Cell
 from app.protocol.frames import FailureError
-from app.runner import usage
+from app.runner.confining import usage
 from tests.sandbox.cells import anyio_backend, open_shell, sandbox, shell, until
 
 __all__ = ["anyio_backend", "open_shell", "sandbox", "shell"]

@@ -12,7 +12,7 @@ from app.api.routing import Call, router
 from app.protocol.access import NewProfile
 from app.protocol.base import Json
 from app.protocol.problems import not_found
-from app.runner import checks
+from app.runner.accepting import checks
 from app.runner.plan import to_json, without_credentials
 from app.store import profiles
 from app.store.database import Row

@@ -9,7 +9,7 @@ from app.api.pages import Cursor, Limit, Page, page_of
 from app.api.routing import Call, router
 from app.protocol.access import NewModelKey, NewSecret
 from app.protocol.problems import invalid, invalid_fields
-from app.runner.limits import host_faults
+from app.runner.accepting.limits import host_faults
 from app.store import secrets, tenants
 
 routes = router("secrets", write="manage")

@@ -8,7 +8,7 @@ from app.api.pages import Cursor, Limit, Page, page_of
 from app.api.routing import Call, router
 from app.protocol.access import KeyScope, NewKey, NewTenant, TenantChange
 from app.protocol.base import Json
-from app.runner.limits import check_limits
+from app.runner.accepting.limits import check_limits
 from app.store import keys, tenants
 from app.store.database import Row
 

@@ -11,7 +11,7 @@ from app.protocol.base import Json, Shape
 from app.protocol.options import Name
 from app.protocol.problems import Problem, conflict, from_faults, invalid, invalid_fields
 from app.protocol.runs import RunRequest
-from app.runner import intake
+from app.runner.accepting import intake
 from app.runner.automation.cron import checked_cron, checked_zone, following
 from app.runner.node import Node
 from app.runner.plan import to_json, without_credentials

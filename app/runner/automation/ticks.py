@@ -7,7 +7,8 @@ from functools import partial
 from app.protocol.base import Json
 from app.protocol.problems import Problem, not_found
 from app.protocol.runs import RunRequest
-from app.runner import control, intake
+from app.runner import control
+from app.runner.accepting import intake
 from app.runner.automation import metrics
 from app.runner.automation.cron import following
 from app.runner.automation.schedules import opened_run

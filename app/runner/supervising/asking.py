@@ -14,12 +14,12 @@ from app.protocol.frames import AskAside, AskModel, Failure, FailureError, Summa
 from app.protocol.log import MAIN, Notice, Reply, ThinkingDropped
 from app.protocol.masks import mask_of
 from app.protocol.options import Options
-from app.protocol.tokens import estimate
-from app.runner.budget import Budget
-from app.runner.history import abridged
-from app.runner.journal import Journal
-from app.runner.limits import Fence
+from app.protocol.sizes import estimate
+from app.runner.accepting.limits import Fence
 from app.runner.masking import DeltaMasks, Masks
+from app.runner.supervising.budget import Budget
+from app.runner.supervising.history import abridged
+from app.runner.supervising.journal import Journal
 from app.store.feed import Deltas
 
 REPLY_TOKENS = 32_000

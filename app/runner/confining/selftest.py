@@ -13,7 +13,7 @@ from pathlib import Path
 import msgspec
 
 from app.protocol.cell import Cell
-from app.runner.forks import Worker
+from app.runner.confining.forks import Worker
 
 # Each try is harmless if it succeeds: its targets are the self-test's own.
 _PROBES = """

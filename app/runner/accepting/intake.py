@@ -10,13 +10,14 @@ from app.protocol.log import Moved, Queued
 from app.protocol.options import RunWarning
 from app.protocol.problems import Problem, conflict
 from app.protocol.runs import RunRequest
-from app.runner import checks, control
+from app.runner import control
+from app.runner.accepting import checks
+from app.runner.accepting.limits import Fence
+from app.runner.accepting.planning import Planner
 from app.runner.files import require_idle
 from app.runner.housekeeping import unused_id
-from app.runner.limits import Fence
 from app.runner.node import Node
 from app.runner.plan import Plan, to_json
-from app.runner.planning import Planner
 from app.store import admission, branches, log, runs, sessions, spend, tenants
 from app.store.database import Row, Transaction
 from app.store.tables import new_id, now

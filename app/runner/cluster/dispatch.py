@@ -11,13 +11,14 @@ from sqlalchemy.exc import DBAPIError
 
 from app.protocol.frames import Ending, Failure
 from app.protocol.log import Notice
-from app.runner import control, eviction
-from app.runner.membership import BEATS_PER_TIMEOUT, Membership
+from app.runner import control
+from app.runner.cluster import eviction
+from app.runner.cluster.membership import BEATS_PER_TIMEOUT, Membership
+from app.runner.cluster.reserve import Reserve, is_full_disk
 from app.runner.node import Node
-from app.runner.past import Past
-from app.runner.recap import CRASHES_IN_ALL
-from app.runner.reserve import Reserve, is_full_disk
-from app.runner.supervisor import Supervisor
+from app.runner.supervising.past import Past
+from app.runner.supervising.recap import CRASHES_IN_ALL
+from app.runner.supervising.supervisor import Supervisor
 from app.store import admission, endings, log, nodes, runs
 from app.store.admission import Admitted
 from app.store.database import Transaction

@@ -7,7 +7,7 @@ from functools import partial
 from typing import Any, TypeVar
 
 from app.protocol.log import MAIN, Context, Entry, Logged, Reply
-from app.runner.history import History
+from app.runner.supervising.history import History
 from app.store import audit, log, runs
 from app.store.database import Database, Row, Transaction
 

@@ -6,12 +6,12 @@ from app.permissions import warnings as permission_warnings
 from app.protocol.options import SESSION_CHOICE, Options, RunWarning
 from app.protocol.problems import invalid, invalid_fields
 from app.protocol.runs import RunRequest
-from app.runner import checks
-from app.runner.layering import layered, lock_faults
-from app.runner.limits import Fence
+from app.runner.accepting import checks
+from app.runner.accepting.layering import layered, lock_faults
+from app.runner.accepting.limits import Fence
+from app.runner.accepting.reach import secret_uses
 from app.runner.node import Node
 from app.runner.plan import Pinned, Plan
-from app.runner.reach import secret_uses
 from app.store import profiles, secrets
 from app.store.database import Transaction
 

@@ -15,10 +15,10 @@ from app.protocol.base import Json, Shape, clean
 from app.protocol.channel import BadFrameError
 from app.protocol.frames import AskCaller
 from app.protocol.options import HttpHandler, Options
+from app.runner.accepting.reach import handlers
 from app.runner.credentials import Credentials
-from app.runner.journal import Journal
 from app.runner.plan import to_json
-from app.runner.reach import handlers
+from app.runner.supervising.journal import Journal
 from app.store import requests, runs
 from app.store.database import Row, Transaction
 

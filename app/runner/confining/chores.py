@@ -32,7 +32,7 @@ from app.protocol.chores import (
     Unpack,
     WorkspaceError,
 )
-from app.runner.workers import Worker, Workers
+from app.runner.confining.workers import Worker, Workers
 from app.store.workspaces.files import is_empty, merge
 
 Serve = Callable[[socket.socket], Awaitable[None]]

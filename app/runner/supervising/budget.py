@@ -14,7 +14,7 @@ from functools import partial
 
 from app.gateway import Model, Usage
 from app.protocol.frames import Failure, FailureError
-from app.runner.journal import Journal
+from app.runner.supervising.journal import Journal
 from app.store import ledger, spend
 from app.store.database import Row, Transaction
 from app.store.tables import NANOS, TOKEN_COLUMNS, new_id, now

@@ -9,8 +9,8 @@ from pathlib import Path
 
 from app.protocol.cell import Cell
 from app.protocol.frames import Failure
-from app.runner import usage
-from app.runner.forks import Worker
+from app.runner.confining import usage
+from app.runner.confining.forks import Worker
 
 _MB = 1 << 20
 _INTERVAL_S = 0.25

@@ -21,10 +21,10 @@ from app.protocol.frames import (
 )
 from app.protocol.log import Cancelled, Changed, Logged, News, Notice, Status
 from app.protocol.options import RunWarning
-from app.runner.clock import Clock
-from app.runner.journal import Journal
-from app.runner.run_files import RunFiles
-from app.runner.services import Services
+from app.runner.supervising.clock import Clock
+from app.runner.supervising.journal import Journal
+from app.runner.supervising.run_files import RunFiles
+from app.runner.supervising.services import Services
 from app.store import requests, runs
 from app.store.database import Row, Transaction
 

@@ -7,8 +7,8 @@ from app.outbound import check_host_pattern, pattern_within
 from app.protocol.access import Limits
 from app.protocol.options import BUILT_IN_TOOLS, CommandHandler, Mode, Options, RunWarning, StdioServer
 from app.protocol.problems import invalid_fields
+from app.runner.accepting.reach import host_outside, targets
 from app.runner.plan import Plan
-from app.runner.reach import host_outside, targets
 
 Fault = tuple[str, str]
 

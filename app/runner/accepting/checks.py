@@ -13,9 +13,9 @@ from app.protocol.options import SESSION_CHOICE, Options, SdkServer, Values
 from app.protocol.paths import relative_path
 from app.protocol.problems import invalid, invalid_fields
 from app.protocol.runs import RunRequest
+from app.runner.accepting.reach import environments, targets
+from app.runner.accepting.schema_check import schema_faults
 from app.runner.plan import HIDDEN
-from app.runner.reach import environments, targets
-from app.runner.schema_check import schema_faults
 
 Check = tuple[str, Callable[[Any], object], Any]
 Fault = tuple[str, str]

@@ -10,9 +10,10 @@ from urllib.parse import urlsplit
 
 from app.protocol.log import Checkpointed, Decided, Returned, Step, WorkerEntry
 from app.protocol.runs import GitSource
-from app.runner import chores, files
-from app.runner.journal import Journal
+from app.runner import files
+from app.runner.confining import chores
 from app.runner.node import Node
+from app.runner.supervising.journal import Journal
 from app.store import audit, runs, sessions
 from app.store.database import Row, Transaction
 from app.store.workspaces import WorkspaceError

@@ -13,16 +13,16 @@ from app.protocol.cell import Cell, Quota
 from app.protocol.channel import BadFrameError, Channel
 from app.protocol.frames import Ending, Failure, FailureError, Report, Tell
 from app.protocol.log import Checkpointed, Logged, Notice
-from app.runner.clock import Clock
-from app.runner.journal import Journal
-from app.runner.link import Link, Pause, Stop
+from app.runner.confining.workers import Worker
 from app.runner.node import Node
-from app.runner.past import Past
 from app.runner.plan import Plan
-from app.runner.recap import fatal_crash, recap
-from app.runner.run_files import RunFiles
-from app.runner.services import Services
-from app.runner.workers import Worker
+from app.runner.supervising.clock import Clock
+from app.runner.supervising.journal import Journal
+from app.runner.supervising.link import Link, Pause, Stop
+from app.runner.supervising.past import Past
+from app.runner.supervising.recap import fatal_crash, recap
+from app.runner.supervising.run_files import RunFiles
+from app.runner.supervising.services import Services
 from app.store import admission, endings, log, runs, sessions
 from app.store.database import Transaction
 from app.store.feed import Feed

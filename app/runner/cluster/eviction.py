@@ -3,7 +3,8 @@
 import asyncio
 from functools import partial
 
-from app.runner import files, usage
+from app.runner import files
+from app.runner.confining import usage
 from app.runner.node import Node
 from app.store import log
 

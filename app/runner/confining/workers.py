@@ -12,9 +12,9 @@ import msgspec
 
 from app.protocol.cell import LEASE, Cell, Setup, Tier
 from app.protocol.frames import Failure, FailureError
-from app.runner import folders, selftest
-from app.runner.forks import ForkServer, Worker
-from app.runner.watchdog import Watchdog
+from app.runner.confining import folders, selftest
+from app.runner.confining.forks import ForkServer, Worker
+from app.runner.confining.watchdog import Watchdog
 
 __all__ = ["NoSandboxError", "Worker", "Workers"]
 

@@ -11,7 +11,7 @@ from msgspec.json import decode, encode
 
 from app.protocol.base import Json, text_block
 from app.protocol.log import Compacted, Context, Entry, Reply, Returned, Said, ThinkingDropped
-from app.protocol.tokens import estimate, reported
+from app.protocol.sizes import estimate, reported
 
 _THINKING = ("thinking", "redacted_thinking")
 _NO_RESULT = "This call was interrupted and has no result. It may or may not have had an effect."

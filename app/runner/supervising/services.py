@@ -25,16 +25,16 @@ from app.protocol.frames import (
 )
 from app.protocol.log import WorkerEntry
 from app.protocol.options import Options, RemoteServer
-from app.runner.asking import Asking
-from app.runner.budget import Budget
-from app.runner.callbacks import Callbacks
-from app.runner.journal import Journal
-from app.runner.limits import Fence
+from app.runner.accepting.limits import Fence
+from app.runner.accepting.reach import secret_uses
 from app.runner.node import Node
 from app.runner.plan import Plan, with_changed, without_addresses
-from app.runner.reach import secret_uses
-from app.runner.run_files import RunFiles
-from app.runner.vetting import vet
+from app.runner.supervising.asking import Asking
+from app.runner.supervising.budget import Budget
+from app.runner.supervising.callbacks import Callbacks
+from app.runner.supervising.journal import Journal
+from app.runner.supervising.run_files import RunFiles
+from app.runner.supervising.vetting import vet
 from app.store.database import Row
 from app.store.ledger import Totals
 

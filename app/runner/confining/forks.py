@@ -17,7 +17,7 @@ import msgspec
 import app
 from app.protocol.cell import CONFINED, ENDED, FORK, ORDER, STOP, Cell, Setup
 from app.protocol.frames import Failure
-from app.runner import usage
+from app.runner.confining import usage
 
 _MODULE = "app.worker.forkserver"
 _TAIL_BYTES = 4096

@@ -1,0 +1,1 @@
+"""Checks a run's request, settles its plan and queues it."""

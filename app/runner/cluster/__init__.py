@@ -1,0 +1,1 @@
+"""A node's share of the work: its slots, its heartbeat, and what it tells other nodes."""

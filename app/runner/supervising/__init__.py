@@ -1,0 +1,1 @@
+"""One attempt at a run: its worker, its model requests, its callbacks and its writes."""
