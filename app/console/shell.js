@@ -21,7 +21,7 @@ import { Icon, Logo } from "./ui/icon.js";
 import { ShortcutHelp, useShortcuts } from "./ui/shortcuts.js";
 import { Empty } from "./ui/states.js";
 import { flipTheme } from "./ui/theme.js";
-import { useErrorBoundary, useState } from "./vendor/preact.js";
+import { useEffect, useErrorBoundary, useState } from "./vendor/preact.js";
 
 const PAGES = [
   { name: "runs", label: "Runs", key: "r", icon: "Activity", scope: "read", View: RunsPage, OneView: RunPage },
@@ -44,6 +44,10 @@ export function Shell() {
   const inbox = useList(can("read") && "/requests", 2000);
   const [helping, setHelping] = useState(false);
   useShortcuts(pages, () => setHelping(true));
+  useEffect(() => {
+    // On a phone the navigation scrolls sideways.
+    document.querySelector("nav [aria-current=page]")?.scrollIntoView({ block: "nearest", inline: "center" });
+  }, [name]);
   const waiting =
     inbox.data?.length > 0 && html`<span class="count">${inbox.data.length}${inbox.showMore && "+"}</span>`;
   const entry = (page) => html`${HEADINGS[page.name] && html`<h2>${HEADINGS[page.name]}</h2>`}

@@ -13,7 +13,7 @@ export function SignIn({ onDone }) {
   return html`<main class="sign-in">
     <${Form} onSubmit=${attempt.run}>
       <h1><${Logo} />Sign in to Runyard</h1>
-      <${Field} label="Key" type="password" autocomplete="current-password" autofocus required ...${bind("key")}
+      <${Field} label="Key" type="password" autocomplete="current-password" focused required ...${bind("key")}
         hint="The admin key, or a tenant's. You see what its scopes allow." />
       <${Check} label="Remember it on this device" ...${bind("remember")} />
       <${Failure} error=${refused || attempt.error} />

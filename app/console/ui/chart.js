@@ -17,7 +17,7 @@ export function Stats({ stats }) {
 /** Stacked columns. Each of `columns` is `{label, values}`, with one value for each name in `series`. */
 export function Columns({ series, columns, format }) {
   const top = roundedUp(Math.max(...columns.map(({ values }) => sum(values, Number))));
-  const labelEvery = Math.ceil(columns.length / 6);
+  const labelEvery = Math.ceil(columns.length / 5);
   function column({ label, values }, index) {
     const parts = series.flatMap((name, at) => (values[at] ? `${name}: ${format(values[at])}` : []));
     const title = [`${label}: ${format(sum(values, Number))}`, ...parts].join("\n");
@@ -35,7 +35,7 @@ export function Columns({ series, columns, format }) {
 
 function roundedUp(value) {
   const unit = 10 ** Math.floor(Math.log10(value || 1));
-  return [1, 2, 3, 4, 6, 8, 10].find((step) => step * unit >= value) * unit;
+  return [1, 1.2, 1.6, 2, 3, 4, 5, 6, 8, 10].find((step) => step * unit >= value) * unit;
 }
 
 /** Each of `rows` is `{name, value}`, the largest first. */

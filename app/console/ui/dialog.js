@@ -10,7 +10,12 @@ import { Failure } from "./states.js";
 export function Dialog({ title, onClose, children }) {
   const dialog = useRef();
   const id = useId();
-  useLayoutEffect(() => dialog.current.showModal(), []);
+  useLayoutEffect(() => {
+    const element = dialog.current;
+    element.showModal();
+    // Closing, unlike removal, gives the focus back.
+    return () => element.close();
+  }, []);
   return html`<dialog ref=${dialog} aria-labelledby=${id} onClose=${onClose}>
     <h2 id=${id}>${title}</h2>
     ${children}

@@ -39,7 +39,7 @@ export function FileDiff({ name, remark, hunks, numbered }) {
   return html`<div class="diff">
     <header>
       <span class="mono">${revealed(name)}</span><span class="muted">${remark}</span>
-      <span class="count"><ins>+${count("+")}</ins> <del>−${count("-")}</del></span>
+      ${lines.length > 0 && html`<span class="count"><ins>+${count("+")}</ins> <del>−${count("-")}</del></span>`}
     </header>
     <${Windowed} rows=${lines} draw=${draw} rowHeight=${20} />
   </div>`;

@@ -1,7 +1,7 @@
 // Forms and their fields. A field's `onChange` gets its value, not the event.
 
 import { classes, html } from "../core/view.js";
-import { useId } from "../vendor/preact.js";
+import { useId, useLayoutEffect, useRef } from "../vendor/preact.js";
 
 /** Ctrl+Enter submits it from a text area too. */
 export function Form({ onSubmit, children, ...rest }) {
@@ -19,8 +19,17 @@ export function Form({ onSubmit, children, ...rest }) {
 }
 
 /** A list where it has `choices`, a text area where it has `rows`, else one line. */
-export function Input({ choices, rows, mono, onChange, ...rest }) {
-  const shared = { class: classes("input", mono && "mono"), onInput: (event) => onChange(event.target.value), ...rest };
+export function Input({ choices, rows, mono, focused, onChange, ...rest }) {
+  const ref = useRef();
+  useLayoutEffect(() => {
+    if (focused) ref.current.focus();
+  }, []);
+  const shared = {
+    ref,
+    class: classes("input", mono && "mono"),
+    onInput: (event) => onChange(event.target.value),
+    ...rest,
+  };
   if (choices) {
     const pairs = Array.isArray(choices) ? choices.map((name) => [name, name]) : Object.entries(choices);
     return html`<select ...${shared}>

@@ -21,7 +21,13 @@ export function RequestCard({ request, context, onAnswered }) {
     onAnswered?.();
   });
   const { title, Body } = describe(request);
-  return html`<article class="request" aria-label=${title} tabindex="-1">
+  // The first click of two may answer a card, and the next card then moves up under the pointer.
+  function dropRepeat(event) {
+    if (event.detail < 2 || !event.target.closest("button")) return;
+    event.preventDefault();
+    event.stopPropagation();
+  }
+  return html`<article class="request" aria-label=${title} tabindex="-1" onClickCapture=${dropRepeat}>
     <header>
       <${Icon} name=${toolIcon(request.tool_name)} /><h2>${title}</h2>
       <span class="muted">expires ${relative(request.expires_at)}</span>
@@ -51,7 +57,7 @@ function Permission({ request, answer }) {
     <${Button} kind="primary" icon="Check" onClick=${() => answer({ behavior: "allow" })}>Allow<//>
     <${Button} onClick=${() => setStep("edit")}>Edit<//>
     <${Button} icon="Ban" onClick=${() => setStep("deny")}>Deny<//>
-    ${offers.length > 0 && html`<${Button} kind="quiet wrapping" onClick=${always}>For the rest of this run, ${offers.map(offered).join(" and ")}<//>`}
+    ${offers.length > 0 && html`<${Button} kind="wrapping" onClick=${always}>For this whole run, ${offers.map(offered).join(" and ")}<//>`}
   </div>`;
   return html`<${ToolInput} name=${request.tool_name} input=${request.input} whole />
     <p class="hint">${request.reason.step === "default" ? "No rule allows this." : `Asked by ${reason(request.reason)}`}</p>
@@ -71,7 +77,7 @@ function Editing({ request, answer, back }) {
     updated_input: isCommand ? { ...request.input, command: text } : object(text, "Input"),
   });
   return html`<${Form} onSubmit=${() => answer(edited)}>
-    <${Field} label=${isCommand ? "Command" : "Input"} rows="3" mono required value=${text} onChange=${setText} />
+    <${Field} label=${isCommand ? "Command" : "Input"} rows="3" mono required focused value=${text} onChange=${setText} />
     <div class="actions"><${Button} kind="primary" type="submit">Allow as edited<//>${back}</div>
   <//>`;
 }
@@ -80,7 +86,7 @@ function Denying({ answer, back }) {
   const [message, setMessage] = useState("");
   const [interrupt, setInterrupt] = useState(false);
   return html`<${Form} onSubmit=${() => answer({ behavior: "deny", message, interrupt })}>
-    <${Field} label="What to tell the agent" placeholder="Optional" value=${message} onChange=${setMessage} />
+    <${Field} label="What to tell the agent" placeholder="Optional" focused value=${message} onChange=${setMessage} />
     <${Check} label="Stop the run too" value=${interrupt} onChange=${setInterrupt} />
     <div class="actions"><${Button} kind="danger" type="submit">Deny the call<//>${back}</div>
   <//>`;

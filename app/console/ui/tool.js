@@ -34,6 +34,7 @@ export function gist(input) {
 /** The step that decided a call, with its rule, hook or approver. */
 export function reason({ step, detail }) {
   if (step === "callback") return `approval: ${detail}`;
+  if (detail && (step === "default" || step === "read_only")) return detail;
   return detail ? `${words(step)}: ${detail}` : words(step);
 }
 

@@ -35,7 +35,7 @@ export function Call({ row, view, children: thread }) {
     ${row.rows.length > 0 && html`<span class="muted">${plural(row.rows.filter((own) => own.kind === "call").length, "call")}</span>`}
     ${verdict?.decision && html`<span class=${classes("verdict", verdict.decision)}>${reason(verdict.decided_by)}</span>`}
     ${state !== "succeeded" && html`<${Status} value=${state} />`}
-    ${state === "succeeded" && verdict?.outcome && html`<span class="took">${duration(verdict.duration_ms)}</span>`}`;
+    ${state === "succeeded" && verdict?.duration_ms > 0 && html`<span class="took">${duration(verdict.duration_ms)}</span>`}`;
   return html`<${Fold} row=${row} kind="call" summary=${summary} startsOpen=${row.name === "Edit" && state === "succeeded"}>
     ${() => html`<${Details} row=${row} verdict=${verdict} thread=${thread} />`}
   <//>`;
@@ -53,7 +53,7 @@ function Details({ row, verdict, thread }) {
     ${output && html`<${Code} text=${output} tone=${failed && "bad"} />`}
     ${row.output && html`<${Attachments} content=${row.output} />`}
     ${row.outputUrl && html`<${DownloadButton} kind="quiet" url=${row.outputUrl} name="event.json">This is shortened. Get all of it<//>`}
-    ${verdict?.decision && html`<p class="hint in-full">${verdict.decision === "allow" ? "Allowed" : "Denied"} by ${reason(verdict.decided_by)}</p>`}`;
+    ${verdict?.decision && html`<p class="hint">${verdict.decision === "allow" ? "Allowed" : "Denied"} · ${reason(verdict.decided_by)}</p>`}`;
 }
 
 /** The service fills in defaults and makes paths absolute, and neither is a change worth showing. */

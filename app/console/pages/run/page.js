@@ -48,11 +48,16 @@ function Run({ run, live, tab }) {
   const ended = hasEnded(run.status);
   const [find, setFind] = useState("");
   // A long run's first screen should not wait behind its audit and cost rows.
-  const replayed = !ended || hasEnded(transcript.moves.at(-1)?.status);
+  const [openedActive] = useState(!ended);
+  const replayed = openedActive || hasEnded(transcript.moves.at(-1)?.status);
   const verdicts = useVerdicts(replayed && { run_id: run.id }, !ended);
   const costs = useAll(replayed && path`/runs/${run.id}/costs`, !ended && 2 * REFRESH_MS);
-  useMemo(() => price(transcript.replies, costs.data ?? []), [costs.data]);
-  const column = useFollowEnd(!ended && tab === "conversation", transcript.last, transcript.draftOf().at(-1)?.text);
+  useMemo(() => price(transcript.replies, costs.data ?? []), [costs.data, transcript.replies.length]);
+  const column = useFollowEnd(
+    openedActive && tab === "conversation",
+    transcript.last,
+    transcript.draftOf().at(-1)?.text,
+  );
 
   const views = {
     conversation: html`<${Conversation} live=${live} verdicts=${verdicts} find=${find} />

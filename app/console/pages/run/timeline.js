@@ -1,6 +1,6 @@
 // Where a run's time and money went.
 
-import { compact, duration, money, promptTokens, sum } from "../../core/format.js";
+import { compact, duration, money, promptTokens, sum, words } from "../../core/format.js";
 import { useNow } from "../../core/hooks.js";
 import { html } from "../../core/view.js";
 import { Stats } from "../../ui/chart.js";
@@ -48,7 +48,7 @@ function modelSpans(requests, end) {
   let turn = 0;
   return requests.map((request) => ({
     kind: "model",
-    name: request.purpose === "turn" ? `Turn ${++turn}` : `Model, ${request.purpose.replaceAll("_", " ")}`,
+    name: request.purpose === "turn" ? `Turn ${++turn}` : `Model, ${words(request.purpose)}`,
     detail: `${compact(promptTokens(request))} in, ${compact(request.output_tokens)} out · ${request.model}`,
     from: Date.parse(request.at),
     to: request.state === "open" ? end : Date.parse(request.at) + request.duration_ms,
