@@ -10,7 +10,7 @@ from pathlib import Path
 
 from runyard_client import Runyard, RunyardError
 
-from runyard_cli import flags, plain_http
+from runyard_cli import flags, plain_wire
 from runyard_cli.bridge.bridge import Bridge
 from runyard_cli.lease import Lease
 from runyard_cli.paths import Paths
@@ -34,7 +34,7 @@ def run(arguments: list[str], lease: Lease) -> int:
 
 
 async def _serve(given: Namespace, lease: Lease) -> int:
-    async with Runyard(http=plain_http.if_suitable()) as runyard:
+    async with Runyard(wire=plain_wire.if_suitable()) as runyard:
         kind = Bridge if given.input_format == "stream-json" else Printing
         front = kind(runyard, given, Paths(Path.cwd()), lease)
         stopping: dict[int, asyncio.Task[None]] = {}

@@ -4,12 +4,11 @@ import asyncio
 from collections.abc import AsyncIterator, Iterable
 from contextlib import aclosing
 
-import httpx
-
 from runyard_client.answering import Answering, Handler
 from runyard_client.errors import RunyardError
 from runyard_client.messages import Json, Message, Prompt, ResultMessage, is_message, parse
 from runyard_client.transport import Transport
+from runyard_client.wire import Response
 
 
 class Run:
@@ -22,7 +21,7 @@ class Run:
         handler: Handler,
         *,
         after: int = 0,
-        stream: httpx.Response | None = None,
+        stream: Response | None = None,
         open_requests: Iterable[Json] = (),
     ) -> None:
         self.id = run_id
@@ -92,7 +91,7 @@ class Run:
 
     async def diff(self) -> str:
         """What the ended run changed, as a patch that `git apply` takes."""
-        return (await self._transport.send("GET", f"{self._path}/diff")).text
+        return (await self._transport.send("GET", f"{self._path}/diff")).decode()
 
     async def detach(self) -> None:
         """Stops following. The run goes on."""
@@ -103,7 +102,7 @@ class Run:
         self._begun.set()
         self._queue.put_nowait(None)
 
-    async def _follow(self, after: int, stream: httpx.Response | None) -> None:
+    async def _follow(self, after: int, stream: Response | None) -> None:
         def on_replay() -> None:
             self._replaying = True
 

@@ -6,15 +6,14 @@ from collections.abc import AsyncIterator, Mapping
 from typing import Any, Self, TypedDict, Unpack
 from uuid import uuid4
 
-import httpx
-
 from runyard_client.answering import Handler
 from runyard_client.errors import ApiError, RunyardError
 from runyard_client.messages import Json, Prompt
 from runyard_client.options import AgentOptions, without_nulls
 from runyard_client.run import Run
 from runyard_client.session import Session, segment
-from runyard_client.transport import STREAM, Transport
+from runyard_client.transport import Transport
+from runyard_client.wire import Wire
 
 
 class RunFields(TypedDict, total=False):
@@ -33,10 +32,7 @@ class RunFields(TypedDict, total=False):
 
 
 class Runyard:
-    """`url` and `key` default to RUNYARD_URL and RUNYARD_KEY. An outage is waited out for `retry_s` seconds.
-
-    `http` replaces httpx's own transport, as for a client certificate.
-    """
+    """`url` and `key` default to RUNYARD_URL and RUNYARD_KEY. An outage is waited out for `retry_s` seconds."""
 
     def __init__(
         self,
@@ -44,9 +40,9 @@ class Runyard:
         key: str | None = None,
         *,
         retry_s: float = 120,
-        http: httpx.AsyncBaseTransport | None = None,
+        wire: Wire | None = None,
     ) -> None:
-        self.transport = Transport(url, key, retry_s, http)
+        self.transport = Transport(url, key, retry_s, wire)
         self._followed: set[Run] = set()
 
     async def __aenter__(self) -> Self:
@@ -73,7 +69,7 @@ class Runyard:
     async def start_raw(self, prompt: Prompt, options: Json, handler: Handler, **fields: Unpack[RunFields]) -> Run:
         """As `start`, with the options in the HTTP API's own shape and one function for all requests."""
         body, headers = _request(prompt, options, fields)
-        stream = await self.transport.send("POST", "/runs", body=body, headers=headers | STREAM, stream=True)
+        stream = await self.transport.stream("POST", "/runs", body=body, headers=headers)
         run_id = stream.headers.get("location", "").rpartition("/")[2]
         if not run_id:
             await stream.aclose()

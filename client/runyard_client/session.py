@@ -42,7 +42,7 @@ class Session:
         return self._transport.pages(f"{self._path}/files", {"limit": 1000})
 
     async def read(self, path: str) -> bytes:
-        return (await self._transport.send("GET", self._file(path))).content
+        return await self._transport.send("GET", self._file(path))
 
     async def download(self, path: str, target: str | os.PathLike[str]) -> None:
         """Saves a file of any size."""

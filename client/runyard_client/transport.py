@@ -4,30 +4,36 @@ import asyncio
 import json
 import os
 import random
+import re
 import time
-from collections.abc import AsyncGenerator, AsyncIterator, Callable
-from contextlib import aclosing
+from collections.abc import AsyncGenerator, AsyncIterator, Awaitable, Callable
+from contextlib import aclosing, suppress
 from pathlib import Path
-from typing import Any
-
-import httpx
+from typing import TypedDict, TypeVar, Unpack
+from urllib.parse import urlencode, urlsplit
 
 from runyard_client.errors import ApiError, RunyardError, UnreachableError
 from runyard_client.messages import Json
+from runyard_client.wire import BrokenError, NeverSentError, Response, Wire
 
 DEFAULT_URL = "http://127.0.0.1:8000"
-STREAM = {"accept": "text/event-stream"}
 ENDED = ("succeeded", "failed", "cancelled")
-SILENCE_S = 120
-"""Streams carry heartbeats, so a connection that is silent for this long is dead."""
 FIRST_CONTACT_S = 2
 """An address that has never answered is more likely wrong than restarting."""
 
 _PASSING = (429, 502, 503, 504)
-_NEVER_SENT = (httpx.ConnectError, httpx.ConnectTimeout)
 
-Content = bytes | Callable[[], AsyncIterator[bytes]]
-"""A body, or a function that gives it anew for each attempt."""
+T = TypeVar("T")
+
+
+class Request(TypedDict, total=False):
+    body: Json
+    content: bytes | Callable[[], AsyncIterator[bytes]]
+    """Bytes, or a function that gives them anew for each attempt."""
+    params: Json
+    headers: dict[str, str]
+    repeatable: bool
+    """If not, it is sent again only where it surely had no effect."""
 
 
 class Patience:
@@ -44,74 +50,57 @@ class Patience:
         await asyncio.sleep(delay)
 
 
+def service_url(given: str | None) -> str:
+    url = (given or os.environ.get("RUNYARD_URL") or DEFAULT_URL).strip().rstrip("/")
+    with suppress(ValueError):
+        parts = urlsplit(url)
+        if parts.scheme in ("http", "https") and parts.hostname and parts.port != 0 and not re.search(r"[\s?#]", url):
+            return url
+    raise RunyardError(f"The service's address (RUNYARD_URL) must be like {DEFAULT_URL}, but is {url!r}.")
+
+
 class Transport:
-    def __init__(self, url: str | None, key: str | None, retry_s: float, http: httpx.AsyncBaseTransport | None) -> None:
-        self.url = (url or os.environ.get("RUNYARD_URL") or DEFAULT_URL).strip().rstrip("/")
+    def __init__(self, url: str | None, key: str | None, retry_s: float, wire: Wire | None) -> None:
+        self.url = service_url(url)
         key = (key or os.environ.get("RUNYARD_KEY", "")).strip()
-        if not self.url.lower().startswith(("http://", "https://")):
-            raise RunyardError(f"The service's address must begin with http:// or https://, but is {self.url!r}.")
         if not (key and key.isascii() and key.isprintable()):
             raise RunyardError("Set RUNYARD_KEY to an API key of the service.")
-        self._retry_s, self._reached = retry_s, False
-        try:
-            self._http = httpx.AsyncClient(
-                base_url=self.url,
-                transport=http,
-                headers={"authorization": f"Bearer {key}", "accept": "application/json"},
-                timeout=httpx.Timeout(SILENCE_S, connect=10),
-                # Each followed run holds a connection, and its answers must never wait for one.
-                limits=httpx.Limits(max_connections=None, keepalive_expiry=2),
-                # Loading the trusted certificates is slow, and plain HTTP has no use for them.
-                verify=self.url.lower().startswith("https://"),
-            )
-        except httpx.InvalidURL as error:
-            raise RunyardError(f"The service's address {self.url!r} is not valid: {error}") from None
+        if wire is None:
+            from runyard_client.httpx_wire import HttpxWire
+
+            wire = HttpxWire(self.url)
+        self._wire, self._retry_s, self._reached = wire, retry_s, False
+        self._headers = {"authorization": f"Bearer {key}", "accept": "application/json"}
 
     async def aclose(self) -> None:
-        await self._http.aclose()
+        await self._wire.aclose()
 
-    async def send(
-        self,
-        method: str,
-        path: str,
-        *,
-        body: Json | None = None,
-        content: Content | None = None,
-        params: Json | None = None,
-        headers: dict[str, str] | None = None,
-        stream: bool = False,
-        repeatable: bool = True,
-    ) -> httpx.Response:
-        """Retries what may pass. A request that is not `repeatable` is sent again only if it surely had no effect."""
-        patience = Patience(self._retry_s if self._reached else min(self._retry_s, FIRST_CONTACT_S))
-        if body is not None:
-            content, headers = json.dumps(body).encode(), {"content-type": "application/json", **(headers or {})}
-        params = {name: value for name, value in (params or {}).items() if value is not None}
-        while True:
-            data = content() if callable(content) else content
-            request = self._http.build_request(method, path, content=data, params=params or None, headers=headers)
-            try:
-                response = await self._http.send(request, stream=stream)
-                if not self._reached:
-                    self._reached, patience = True, Patience(self._retry_s)
-                if response.is_success:
-                    return response
-                await response.aread()
-            except httpx.TransportError as error:
-                if not (repeatable or isinstance(error, _NEVER_SENT)):
-                    raise self._unreachable(error) from error
-                await patience.wait(self._unreachable(error))
-                continue
-            if response.status_code not in (_PASSING if repeatable else (429,)):
-                raise _refusal(response)
-            after = response.headers.get("retry-after", "")
-            await patience.wait(_refusal(response), int(after) if after.isdecimal() else 0)
+    async def send(self, method: str, path: str, **request: Unpack[Request]) -> bytes:
+        """The reply's body."""
+        return await self._exchange(method, path, request, Response.read)
 
-    async def json(self, method: str, path: str, **arguments: Any) -> Json:
-        response = await self.send(method, path, **arguments)
+    async def stream(self, method: str, path: str, **request: Unpack[Request]) -> Response:
+        """An event stream, for the caller to read and close."""
+
+        async def unread(response: Response) -> Response:
+            return response
+
+        request["headers"] = request.get("headers", {}) | {"accept": "text/event-stream"}
+        return await self._exchange(method, path, request, unread)
+
+    async def download(self, path: str, target: Path, params: Json | None = None) -> None:
+        async def save(response: Response) -> None:
+            async with aclosing(response):
+                with target.open("wb") as file:
+                    async for chunk in response.chunks:
+                        file.write(chunk)
+
+        await self._exchange("GET", path, {"params": params or {}}, save)
+
+    async def json(self, method: str, path: str, **request: Unpack[Request]) -> Json:
         try:
-            return dict(response.json()) if response.content else {}
-        except ValueError:
+            return dict(json.loads(await self.send(method, path, **request)))
+        except json.JSONDecodeError:
             raise RunyardError(f"{self.url} did not answer with JSON. Is it a Runyard service?") from None
 
     async def pages(self, path: str, params: Json) -> AsyncIterator[Json]:
@@ -123,32 +112,16 @@ class Transport:
             if not (cursor := page["next"]):
                 return
 
-    async def download(self, path: str, target: Path, params: Json | None = None) -> None:
-        patience = None
-        while True:
-            response = await self.send("GET", path, params=params, headers={"accept": "*/*"}, stream=True)
-            try:
-                with target.open("wb") as file:
-                    async for chunk in response.aiter_bytes():
-                        file.write(chunk)
-                return
-            except httpx.TransportError as error:
-                patience = patience or Patience(self._retry_s)
-                await patience.wait(self._unreachable(error))
-            finally:
-                await response.aclose()
-
     async def events(
-        self, run_id: str, after: int, response: httpx.Response | None, on_replay: Callable[[], None]
+        self, run_id: str, after: int, response: Response | None, on_replay: Callable[[], None]
     ) -> AsyncGenerator[Json, None]:
         """A run's events, each once and whole, to its last. `response` is a stream that is open already."""
         patience = None
         while True:
             if response is None:
                 on_replay()
-                path = f"/runs/{run_id}/events"
-                response = await self.send("GET", path, params={"after": after}, headers=STREAM, stream=True)
-            if response.status_code == 204:
+                response = await self.stream("GET", f"/runs/{run_id}/events", params={"after": after})
+            if response.status == 204:
                 await response.aclose()
                 return
             cause: Exception = EOFError("the stream ended early")
@@ -164,22 +137,53 @@ class Transport:
                         yield event | {"event_id": event_id}
                         if event["type"] == "run" and event["status"] in ENDED:
                             return
-            except httpx.TransportError as error:
+            except BrokenError as error:
                 cause = error
             finally:
                 await response.aclose()
             response, patience = None, patience or Patience(self._retry_s)
             await patience.wait(self._unreachable(cause))
 
+    async def _exchange(self, method: str, path: str, request: Request, take: Callable[[Response], Awaitable[T]]) -> T:
+        patience = Patience(self._retry_s if self._reached else min(self._retry_s, FIRST_CONTACT_S))
+        content, repeatable = request.get("content", b""), request.get("repeatable", True)
+        headers = self._headers | request.get("headers", {})
+        if "body" in request:
+            content, headers["content-type"] = json.dumps(request["body"]).encode(), "application/json"
+        query = urlencode({name: value for name, value in request.get("params", {}).items() if value is not None})
+        url = self.url + path + (query and f"?{query}")
+        while True:
+            try:
+                response = await self._wire.send(method, url, headers, content() if callable(content) else content)
+                if not self._reached:
+                    self._reached, patience = True, Patience(self._retry_s)
+                if 200 <= response.status < 300:
+                    return await take(response)
+                refusal = await self._refusal(response)
+            except BrokenError as error:
+                if not (repeatable or isinstance(error, NeverSentError)):
+                    raise self._unreachable(error) from error
+                await patience.wait(self._unreachable(error))
+                continue
+            if response.status not in (_PASSING if repeatable else (429,)):
+                raise refusal
+            after = response.headers.get("retry-after", "")
+            await patience.wait(refusal, int(after) if after.isdecimal() else 0)
+
+    async def _refusal(self, response: Response) -> ApiError:
+        body = await response.read()
+        if response.headers.get("content-type", "").startswith("application/problem+json"):
+            return ApiError(response.status, json.loads(body))
+        return ApiError(response.status, {"detail": f"{self.url} answered, but not as a Runyard service does."})
+
     def _unreachable(self, cause: Exception) -> UnreachableError:
-        why = str(cause) or type(cause).__name__
-        return UnreachableError(f"Runyard at {self.url} cannot be reached: {why}. Check RUNYARD_URL and the service.")
+        return UnreachableError(f"Runyard at {self.url} cannot be reached: {cause}. Check RUNYARD_URL and the service.")
 
 
-async def _frames(response: httpx.Response) -> AsyncGenerator[tuple[int | None, Json | None], None]:
+async def _frames(response: Response) -> AsyncGenerator[tuple[int | None, Json | None], None]:
     """Each frame's id and data. Lines are split as bytes, since JSON text may hold Unicode's other line breaks."""
     rest, event_id, data = b"", None, None
-    async for chunk in response.aiter_bytes():
+    async for chunk in response.chunks:
         *lines, rest = (rest + chunk).split(b"\n")
         for line in lines:
             if line.startswith(b"id:"):
@@ -189,9 +193,3 @@ async def _frames(response: httpx.Response) -> AsyncGenerator[tuple[int | None, 
             elif not line.strip():
                 yield event_id, data
                 event_id, data = None, None
-
-
-def _refusal(response: httpx.Response) -> ApiError:
-    if response.headers.get("content-type", "").startswith("application/problem+json"):
-        return ApiError(response.status_code, response.json())
-    return ApiError(response.status_code, {"detail": f"{response.url.host} answered: {response.reason_phrase}"})

@@ -3,7 +3,7 @@ import tarfile
 from contextlib import suppress
 
 import pytest
-from runyard_cli.plain_http import PlainHttp
+from runyard_cli.plain_wire import PlainWire
 from runyard_client import (
     AgentOptions,
     ApiError,
@@ -61,8 +61,8 @@ async def flaky_url(service):
         yield f"http://127.0.0.1:{server.sockets[0].getsockname()[1]}"
 
 
-@pytest.mark.parametrize("http", [None, PlainHttp()], ids=["httpx", "plain"])
-async def test_over_a_flaky_connection_nothing_is_lost_or_repeated(flaky_url, service, model, http):
+@pytest.mark.parametrize("wire", [None, PlainWire()], ids=["httpx", "plain"])
+async def test_over_a_flaky_connection_nothing_is_lost_or_repeated(flaky_url, service, model, wire):
     calls = []
 
     @tool("note", "Notes", {"n": int})
@@ -73,7 +73,7 @@ async def test_over_a_flaky_connection_nothing_is_lost_or_repeated(flaky_url, se
 
     script = model.script([*(call("mcp__s__note", n=n) for n in range(3)), DONE])
     options = AgentOptions(mcp_servers={"s": create_sdk_mcp_server("s", tools=[note])}, allowed_tools=["mcp__s"])
-    async with Runyard(flaky_url, service.key, http=http) as runyard:
+    async with Runyard(flaky_url, service.key, wire=wire) as runyard:
         run = await runyard.start(script.marker, options)
         events = [event async for event in run.events()]
     assert [e["uuid"] for e in events] == [e["uuid"] for e in service.get(f"/runs/{run.id}/events")["data"]]
@@ -130,7 +130,7 @@ async def test_a_webhook_is_verified(runyard, model, receiver):
 
 async def test_an_upload_that_is_refused_early_gives_the_reason(connected, tmp_path):
     (tmp_path / "large.tar").write_bytes(bytes(20_000_000))
-    async with Runyard(http=PlainHttp(), retry_s=1) as runyard:
+    async with Runyard(wire=PlainWire(), retry_s=1) as runyard:
         with pytest.raises(ApiError, match="not_found"):
             await runyard.session("missing").upload_archive(tmp_path / "large.tar")
 
@@ -147,6 +147,6 @@ async def test_a_missing_key_and_a_wrong_address_say_what_to_set(monkeypatch):
     monkeypatch.delenv("RUNYARD_KEY", raising=False)
     with pytest.raises(RunyardError, match="RUNYARD_KEY"):
         Runyard()
-    async with Runyard(f"http://127.0.0.1:{free_port()}", "key", retry_s=0.1, http=PlainHttp()) as runyard:
+    async with Runyard(f"http://127.0.0.1:{free_port()}", "key", retry_s=0.1, wire=PlainWire()) as runyard:
         with pytest.raises(UnreachableError, match="RUNYARD_URL"):
             await runyard.get_run("run_1")

@@ -75,9 +75,7 @@ class Mirror:
             message = f"After the agent's changes, git no longer ignores: {_some(outcome.exposed)}."
             self._warn("files_unignored", f"{message} This session is still not sent them, but a new one would be.")
         if outcome.history_kept:
-            message = (
-                "Git's branches and index stay as they are here: both sides changed them, or .git was removed."
-            )
+            message = "Git's branches and index stay as they are here: both sides changed them, or .git was removed."
             self._warn("git_conflict", f"{message} `git fsck --lost-found` finds the agent's commits.")
         if outcome.refused:
             why = "git's own settings and hooks, new repositories and links that leave the folder stay in the session"
