@@ -34,11 +34,12 @@ _TAKEN = (
     .group_by(_runs.c.node, _runs.c.tenant)
 )
 _NEXT = (
-    sa.select(_runs.c.id, tables.sessions.c.home)
+    sa.select(_runs, tables.sessions.c.home)
     .join(tables.sessions, tables.sessions.c.id == _runs.c.session_id)
     .where(_ready, _runs.c.tenant == sa.bindparam("tenant"))
     .order_by(_runs.c.priority.desc(), _runs.c.ready_at)
     .limit(1)
+    .with_for_update(of=[tables.sessions, _runs])
 )
 _SERVED = tenants.update().where(tenants.c.id == sa.bindparam("tenant"))
 
@@ -78,7 +79,7 @@ def admit(transaction: Transaction) -> None:
             del served[tenant]
             continue
         node = first.home if free[first.home] > 0 else free.most_common(1)[0][0]
-        _start(transaction, runs.locked(transaction, first.id), node)
+        _start(transaction, first, node)
         free[node] -= 1
         active[tenant] += 1
         served[tenant] = now()

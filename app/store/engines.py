@@ -11,7 +11,7 @@ from app.store.tables import Time
 
 POSTGRES_OPTIONS: dict[str, Any] = {
     "autocommit": True,
-    # PgBouncer in transaction mode may run the next statement on a connection that never prepared it.
+    # Until we know that there is no pooler, which may run a statement on a connection that never prepared it.
     "prepare_threshold": None,
     "connect_timeout": 5,
     "keepalives_idle": 10,
@@ -33,7 +33,7 @@ def database_url(given: str | None, data_dir: Path) -> sa.URL:
 def create_engine(url: sa.URL, connections: int) -> sa.Engine:
     """Its connections commit each statement by itself, unless `begin_statement` has opened a transaction."""
     if url.get_backend_name() == "postgresql":
-        return sa.create_engine(url, pool_size=connections, connect_args=POSTGRES_OPTIONS, hide_parameters=True)
+        return _postgres_engine(url, connections)
     options = {"timeout": 30, "isolation_level": None}
     engine = sa.create_engine(url, pool_size=connections, connect_args=options, hide_parameters=True)
 
@@ -41,6 +41,18 @@ def create_engine(url: sa.URL, connections: int) -> sa.Engine:
     def configure(connection: Any, _: object) -> None:
         connection.execute("PRAGMA journal_mode=WAL")
         connection.execute("PRAGMA synchronous=FULL")
+
+    return engine
+
+
+def _postgres_engine(url: sa.URL, connections: int) -> sa.Engine:
+    engine = sa.create_engine(url, pool_size=connections, connect_args=POSTGRES_OPTIONS, hide_parameters=True)
+
+    @sa.event.listens_for(engine, "connect")
+    def configure(connection: Any, _: object) -> None:
+        """A pooler makes up the process id that it greets with."""
+        if connection.execute("SELECT pg_backend_pid()").fetchone()[0] == connection.info.backend_pid:
+            connection.prepare_threshold, connection.prepared_max = 2, 500
 
     return engine
 
