@@ -24,9 +24,9 @@ class Child:
         *,
         cwd: str,
         env: dict[str, str],
-        stdin: bytes = b"",
+        stdin: bytes | None = b"",
     ) -> None:
-        """`argv` may be a function of the last pipe's descriptor in the child."""
+        """`argv` may be a function of the last pipe's descriptor in the child. With None for `stdin`, `feed` gives it."""
         self._loop = asyncio.get_running_loop()
         self.ended: asyncio.Future[int] = self._loop.create_future()
         """The exit code as a shell gives it, set once the output is in. Wait through `wait`, which never cancels it."""
@@ -44,7 +44,7 @@ class Child:
             self._process = subprocess.Popen(
                 argv(ends[-1]) if callable(argv) else argv,
                 bufsize=0,
-                stdin=subprocess.PIPE if stdin else subprocess.DEVNULL,
+                stdin=subprocess.DEVNULL if stdin == b"" else subprocess.PIPE,
                 stdout=ends[0],
                 stderr=ends[1],
                 pass_fds=ends[2:],
@@ -56,16 +56,21 @@ class Child:
         for reader in self._pipes:
             os.set_blocking(reader, False)
             self._loop.add_reader(reader, self._read, reader)
-        if self._process.stdin:
-            self._unsent = memoryview(stdin)
-            os.set_blocking(self._process.stdin.fileno(), False)
-            self._loop.add_writer(self._process.stdin.fileno(), self._feed, self._process.stdin.fileno())
+        if stdin:
+            self.feed(stdin)
         try:
             watch = os.pidfd_open(self._process.pid)
         except (AttributeError, OSError):  # Only Linux has pidfds.
             self._loop.run_in_executor(None, self._process.wait).add_done_callback(lambda _: self._exited())
         else:
             self._loop.add_reader(watch, self._reap, watch)
+
+    def feed(self, data: bytes) -> None:
+        """Gives the process all of its input."""
+        if (stdin := self._process.stdin) and not stdin.closed:
+            self._unsent = memoryview(data)
+            os.set_blocking(stdin.fileno(), False)
+            self._loop.add_writer(stdin.fileno(), self._feed, stdin.fileno())
 
     async def wait(self, timeout_s: float) -> int | None:
         """The exit code, or None if it still runs. Cancelling the wait kills the group."""

@@ -1,5 +1,6 @@
 """The agent's only way to the world outside its sandbox."""
 
+from collections.abc import Awaitable
 from contextlib import AbstractContextManager
 from typing import Any, Protocol
 
@@ -13,8 +14,8 @@ class Host(Protocol):
     def record(self, *entries: WorkerEntry) -> None:
         """Appends to the log. Entries recorded with no wait between them are committed together."""
 
-    async def commit(self) -> None:
-        """Returns once all that was recorded is durable. Anything with an effect waits for this first."""
+    def commit(self) -> Awaitable[None]:
+        """Begins at once, and is done when all that was recorded is durable. Anything with an effect waits for this first."""
 
     async def ask_model(self, call: AskModel) -> Reply: ...
 

@@ -84,7 +84,9 @@ class Pipeline:
         elif tool is None or (begun and decided.changes):
             return self._return(decided.call_id, Output(_UNKNOWN), "unknown")
         else:
-            if decided.changes:
+            if tool.starts_early:
+                context = replace(context, committed=seat.host.commit())
+            elif decided.changes:
                 await seat.host.commit()
             began = time.monotonic()
             output = await self._execute(tool, decided.input, context)

@@ -35,7 +35,13 @@ class Processes:
         return shutil.which("bash", path=self._places.env.get("PATH")) or "/bin/bash"
 
     def start(
-        self, script: str | Callable[[int], str], sinks: Sequence[Sink], *, cwd: str, env: dict[str, str], stdin: bytes
+        self,
+        script: str | Callable[[int], str],
+        sinks: Sequence[Sink],
+        *,
+        cwd: str,
+        env: dict[str, str],
+        stdin: bytes | None,
     ) -> Child:
         """Starts bash. `script` and `sinks` are as Child's `argv` and `sinks`. Raises OSError or ValueError."""
         return Child(

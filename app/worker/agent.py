@@ -25,10 +25,10 @@ def warm_up() -> None:
 
 
 def main(connection: socket.socket, places: Places) -> None:
-    asyncio.new_event_loop().run_until_complete(_work(connection, places))
+    asyncio.new_event_loop().run_until_complete(work(connection, places))
 
 
-async def _work(connection: socket.socket, places: Places) -> None:
+async def work(connection: socket.socket, places: Places) -> None:
     channel = await Channel.open(connection, _DECODER)
     job = await channel.receive()
     if not isinstance(job, Job):

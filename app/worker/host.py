@@ -78,8 +78,10 @@ class SocketHost:
         self._report.entries += entries
         self._send_soon()
 
-    async def commit(self) -> None:
-        await self._call(Commit())
+    def commit(self) -> asyncio.Future[None]:
+        committed = self._call(Commit())
+        self._send()
+        return committed
 
     async def ask_model(self, call: AskModel) -> Reply:
         reply = msgspec.convert(await self._call(call), Reply)
@@ -128,18 +130,17 @@ class SocketHost:
             self._awaited_clients -= 1
             self._send_soon()
 
-    async def _call(self, call: Call) -> Any:
-        number = self._post(call)
-        self._answers[number] = waiter = self._loop.create_future()
-        try:
-            with self.working():
-                return await waiter
-        except asyncio.CancelledError:
-            if not isinstance(call, Commit):
-                self._report.dropped_calls.append(number)
-            raise
-        finally:
+    def _call(self, call: Call) -> asyncio.Future[Any]:
+        def done(answer: asyncio.Future[Any]) -> None:
             del self._answers[number]
+            if answer.cancelled() and not isinstance(call, Commit):
+                self._report.dropped_calls.append(number)
+            self._send_soon()
+
+        number = self._post(call)
+        self._answers[number] = answer = self._loop.create_future()
+        answer.add_done_callback(done)
+        return answer
 
     def _post(self, call: Call) -> int:
         self._report.calls.append((number := next(self._ids), call))
@@ -162,7 +163,7 @@ class SocketHost:
 
     @property
     def _blocked(self) -> bool:
-        return self._awaited_clients > 0 and not self._busy
+        return self._awaited_clients > 0 and not (self._busy or self._answers)
 
     def _send(self) -> None:
         report, self._due = self._report, False

@@ -40,7 +40,7 @@ def rehearse(times: int) -> None:
 
 async def _play() -> None:
     ours, theirs = socket.socketpair()
-    worker = asyncio.create_task(agent._work(theirs, Places(_FOLDER, _FOLDER, os.devnull, os.devnull, {})))
+    worker = asyncio.create_task(agent.work(theirs, Places(_FOLDER, _FOLDER, os.devnull, os.devnull, {})))
     channel = await Channel.open(ours, _REPORTS)
     prompt = Tell(Logged(1, "run", Queued([text_block("Rehearse.")])))
     channel.send(Job("run", "session", _OPTIONS, "model", True, Bounds(), 1), prompt)

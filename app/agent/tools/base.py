@@ -2,7 +2,7 @@
 
 import os
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 from functools import cache
 from typing import Any, ClassVar, Generic, TypeVar, cast
@@ -50,6 +50,8 @@ class ToolContext:
     """Whether a deny rule keeps this absolute path from being read."""
     processes: Processes
     host: Host
+    committed: Awaitable[None] | None = None
+    """Given to a tool that `starts_early`, which must have no effect until this is done."""
 
     def absolute(self, path: str) -> str:
         if path == "~" or path.startswith("~/"):
@@ -66,6 +68,8 @@ class Tool(ABC):
     """Such a tool runs beside others, and again after a crash."""
     remote = False
     """Such a tool only waits on the supervisor or on subagents, so it does not count as work in the sandbox."""
+    starts_early = False
+    """Such a tool gets ready while its intent is being committed."""
     resumable = False
     """Such a tool takes up a call that it had begun by itself, without repeating its effect."""
 

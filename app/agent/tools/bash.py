@@ -15,6 +15,8 @@ from app.protocol.base import Json, clean
 DEFAULT_TIMEOUT_MS = 120_000
 MAX_TIMEOUT_MS = 600_000
 
+_GATE = "read -r _ || exit; exec </dev/null; "
+"""Bash takes as long to start as a commit does, so it starts beside it and waits here for a line."""
 _MAY_MOVE = re.compile(r"\b(?:cd|pushd|popd|source|eval)\b|(?:^|[\s;&|{])\.\s")
 _QUOTED = re.compile(r"""'[^']*'|"(?:\\.|[^"\\])*"|\\.|\d*>&\d*""", re.DOTALL)
 _ANSWERS_BY_CODE = re.compile(r"\s*(?:grep|egrep|fgrep|rg|diff|cmp|git\s+grep)\s")
@@ -37,12 +39,20 @@ class Bash(BuiltIn[BashInput]):
         "answer. For reading, changing and searching files, prefer the tools made for that."
     )
     input_type = BashInput
+    starts_early = True
 
     async def run(self, given: BashInput, context: ToolContext) -> Output:
         task_id = "b" + os.urandom(4).hex()
         capture = Capture(f"{context.places.outputs}/{task_id}.output")
         reported_folder = bytearray()
         child = _start(given, capture, reported_folder, context)
+        try:
+            if context.committed:
+                await context.committed
+        except BaseException:
+            child.kill()
+            raise
+        child.feed(b"\n")
         if given.run_in_background:
             return _to_background(task_id, child, capture, "The command runs", context)
         timeout_ms = min(given.timeout, MAX_TIMEOUT_MS)
@@ -84,14 +94,15 @@ def _start(given: BashInput, capture: Capture, reported_folder: bytearray, conte
         raise ToolError("The command holds a NUL character, which bash cannot take. Produce one with printf '\\0'.")
 
     def reporting(pipe: int) -> str:
-        return f"trap '{{ builtin pwd -P >&{pipe}; }} 2>/dev/null' EXIT; eval {shlex.quote(command)}"
+        return f"{_GATE}trap '{{ builtin pwd -P >&{pipe}; }} 2>/dev/null' EXIT; eval {shlex.quote(command)}"
 
     # The trap costs a fork, as bash can no longer exec its last command, so it is set only where it may matter.
     reports = not given.run_in_background and _MAY_MOVE.search(command)
     sinks: list[Sink] = [capture.on_stdout, capture.on_stderr, *([reported_folder.extend] if reports else [])]
     folder = shell_cwd(context)
     try:
-        return context.processes.start(reporting if reports else command, sinks, cwd=folder, env=context.env, stdin=b"")
+        script = reporting if reports else _GATE + command
+        return context.processes.start(script, sinks, cwd=folder, env=context.env, stdin=None)
     except OSError as error:
         context.notes.set(_folder_note(context), ".")
         raise ToolError(f"The command could not start in {folder}: {error.strerror}.") from None
@@ -112,6 +123,7 @@ def _answers_by_code(command: str) -> bool:
 
 def _streams(capture: Capture) -> tuple[Json, bool]:
     stdout, stderr, cut = capture.texts()
+    stderr = stderr.replace(_GATE, "")  # A syntax error quotes its line.
     data: Json = {"stdout": _trimmed(stdout), "stderr": _trimmed(stderr), "interrupted": False}
     if cut:
         data["persistedOutputPath"] = capture.path
