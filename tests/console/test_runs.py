@@ -92,6 +92,14 @@ def test_markup_from_users_models_and_tools_stays_text(page, visit, tenant):
     expect(page.locator("main :is(img, script, u), .markdown :is(b, i)")).to_have_count(0)
 
 
+def test_markdown_that_would_stall_the_parser_is_shown_plain(page, visit, tenant):
+    texts = ["_a*" * 16_000, "> " * 20_000 + "deep", "**Fish** &amp; chips"]
+    run = tenant.run([{"blocks": [{"type": "text", "text": text} for text in texts], "chunk_chars": 50_000}])
+    visit(tenant, f"/runs/{run.id}")
+    expect(page.locator(".is-text .plain")).to_have_text(texts[:2])
+    expect(page.locator(".markdown")).to_have_text("Fish & chips")
+
+
 def test_the_inbox_edits_denies_and_answers_on_a_phone(page, visit, tenant):
     options = [{"label": "Red", "description": "Warm"}, {"label": "Blue", "description": "Cold"}]
     question = call("AskUserQuestion", questions=[{"question": "Which?", "header": "Colour", "options": options}])
@@ -118,6 +126,15 @@ def test_the_inbox_edits_denies_and_answers_on_a_phone(page, visit, tenant):
     assert [run.file(name) for name in "abc"] == [None, b"", None]
     assert "Not that file." in denied.text
     assert "Blue" in answered.text
+
+
+def test_allowing_for_the_whole_run_asks_no_more_and_a_double_clicks_second_half_allows_nothing(page, visit, tenant):
+    run = tenant.submit([call("Bash", command="touch a"), call("Bash", command="touch a"), DONE], ASK)
+    visit(tenant, f"/runs/{run.id}")
+    page.get_by_role("button", name="Allow", exact=True).dispatch_event("click", {"detail": 2})
+    press(page, "For this whole run, allow Bash(touch a)")
+    finished(page)
+    expect(page.locator(".verdict").last).to_have_text("allow rule: Bash(touch a)")
 
 
 def test_steer_cancel_follow_up_fork_and_rewind(page, visit, tenant, model):

@@ -1,6 +1,6 @@
 // How components load data and act.
 
-import { useEffect, useReducer, useRef, useState } from "../vendor/preact.js";
+import { useEffect, useLayoutEffect, useReducer, useRef, useState } from "../vendor/preact.js";
 import { get, list } from "./api.js";
 import { sleep, visible } from "./waiting.js";
 
@@ -13,7 +13,8 @@ const PAGE_ROWS = 50;
 export function useLoad(name, load, every) {
   const [state, setState] = useState({});
   const [round, reload] = useReducer((count) => count + 1, 0);
-  useEffect(() => {
+  // A plain effect would wait for a frame to be painted before it asked.
+  useLayoutEffect(() => {
     const stop = new AbortController();
     async function poll() {
       do {

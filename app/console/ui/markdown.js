@@ -1,26 +1,35 @@
 // Markdown goes from the parser's tokens straight to elements. No HTML string is ever made, so none needs cleaning:
 // markup stays text, and an image is only a link.
 
+import { sum } from "../core/format.js";
 import { html } from "../core/view.js";
 import { Lexer } from "../vendor/marked.js";
-import { h, useErrorBoundary, useMemo } from "../vendor/preact.js";
+import { h, useMemo } from "../vendor/preact.js";
 import { Code } from "./code.js";
 
-// Parsing is worse than linear on some texts, so longer ones are shown plain.
+// The parser's time can grow with the square of a paragraph's emphasis marks. Past these limits, text is shown plain.
 const MAX_CHARS = 50_000;
+const MAX_MARK_PAIRS = 2000 ** 2;
+
+const ENTITIES = { "&amp;": "&", "&lt;": "<", "&gt;": ">", "&quot;": '"', "&nbsp;": "\u00a0" };
 
 export function Markdown({ text }) {
-  const [failed] = useErrorBoundary();
-  if (failed || text.length > MAX_CHARS) return html`<div class="plain">${text}</div>`;
-  return html`<${Parsed} text=${text} />`;
+  return useMemo(() => parsed(text) ?? html`<div class="plain">${text}</div>`, [text]);
 }
 
-function Parsed({ text }) {
-  return useMemo(() => html`<div class="markdown">${elements(Lexer.lex(text))}</div>`, [text]);
+function parsed(text) {
+  const markPairs = (paragraph) => paragraph.replace(/[^*_~]/g, "").length ** 2;
+  if (text.length > MAX_CHARS || sum(text.split("\n\n"), markPairs) > MAX_MARK_PAIRS) return null;
+  try {
+    return html`<div class="markdown">${elements(Lexer.lex(text))}</div>`;
+  } catch {
+    return null; // It is nested deeper than the stack.
+  }
 }
 
 const elements = (tokens) => tokens.map((token) => (ELEMENTS[token.type] ?? asText)(token));
-const asText = (token) => (token.tokens ? elements(token.tokens) : token.text);
+const asText = (token) =>
+  token.tokens ? elements(token.tokens) : token.text?.replace(/&\w+;/g, (name) => ENTITIES[name] ?? name);
 const within = (tag) => (token) => h(tag, null, elements(token.tokens));
 
 function outside(href, label) {

@@ -3,7 +3,7 @@
 import { list, withQuery } from "../../core/api.js";
 import { useLoad, useRedraw } from "../../core/hooks.js";
 import { follow } from "../../core/stream.js";
-import { useEffect, useMemo, useState } from "../../vendor/preact.js";
+import { useLayoutEffect, useMemo, useState } from "../../vendor/preact.js";
 import { Transcript } from "./transcript.js";
 
 export const REFRESH_MS = 1500;
@@ -13,7 +13,7 @@ export function useTranscript(url) {
   const [online, setOnline] = useState(true);
   const [error, setError] = useState(null);
   const redraw = useRedraw();
-  useEffect(() => {
+  useLayoutEffect(() => {
     const stop = new AbortController();
     let frame;
     function take(events) {
