@@ -57,6 +57,8 @@ def fatal_crash(entries: Sequence[Logged], run_id: str) -> str | None:
         if isinstance(logged.entry, Reply):
             in_a_row = 0
         elif isinstance(logged.entry, Notice) and logged.entry.subtype == "recovered":
-            reasons.append(str(logged.entry.fields["reason"]))
-            in_a_row += 1
+            # A late heartbeat is never the run's fault. A lost service may be, so it counts, but only in all.
+            cause = logged.entry.fields.get("cause")
+            reasons += [] if cause == "lease" else [str(logged.entry.fields["reason"])]
+            in_a_row += cause is None
     return reasons[-1] if in_a_row > CRASHES_IN_A_ROW or len(reasons) > CRASHES_IN_ALL else None
