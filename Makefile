@@ -1,6 +1,6 @@
 # Needs Python 3.11+ and make. Everything else is installed into .venv on first use.
 PYTHON ?= python3
-JOBS ?= 3
+JOBS ?= 4
 BIN := .venv/bin
 INSTALLED := .venv/.installed
 
@@ -12,9 +12,9 @@ demo: $(INSTALLED)
 NODE_MODULES := $(if $(shell command -v npm),node_modules/.installed)
 
 test: $(INSTALLED)-dev $(NODE_MODULES)
-	$(BIN)/pytest -q -n $(JOBS) $(ARGS)
+	$(BIN)/pytest -q -n $(JOBS) --dist worksteal $(ARGS)
 	@if [ "$$CI" = true ] || $(BIN)/python -m tests.support.postgres; then \
-		set -x; $(BIN)/pytest -q -n $(JOBS) --database postgres $(ARGS); \
+		set -x; $(BIN)/pytest -q -n $(JOBS) --dist worksteal --database postgres $(ARGS); \
 	else \
 		echo "Postgres is not installed (no initdb found), so the tests ran on SQLite only."; \
 	fi

@@ -12,6 +12,9 @@ from tests.support.postgres import Postgres, find_programs  # noqa: E402
 from tests.support.receiver import Receiver  # noqa: E402
 from tests.support.service import Service  # noqa: E402
 
+ABOVE_THE_STORE = ("tests/console/", "tests/client/", "tests/test_examples.py", "tests/agent/reference/")
+"""Slow tests of code that never meets the database, by way of routes that other tests try on both."""
+
 LOG_STARTS = pytest.StashKey[dict]()
 """For each service of a test, where in its log the test began."""
 
@@ -29,7 +32,7 @@ def pytest_collection_modifyitems(config, items):
     def belongs(item):
         fixtures = set(getattr(item, "fixturenames", ()))
         if config.getoption("database") == "postgres":
-            return bool(fixtures & {"new_database", "postgres"})
+            return bool(fixtures & {"new_database", "postgres"}) and not item.nodeid.startswith(ABOVE_THE_STORE)
         return "postgres" not in fixtures
 
     config.hook.pytest_deselected(items=[item for item in items if not belongs(item)])
