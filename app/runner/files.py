@@ -2,26 +2,32 @@
 
 import asyncio
 from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, suppress
 from functools import partial
 from pathlib import Path
 
 import sqlalchemy as sa
+import structlog
 
 from app.protocol.log import Checkpointed
-from app.protocol.problems import conflict
+from app.protocol.problems import Problem, conflict
 from app.runner.node import Node
-from app.store import log, runs, sessions, tables
+from app.store import log, runs, session_files, sessions, tables
 from app.store.branches import NO_RUN
 from app.store.database import Row, Transaction
 from app.store.workspaces import EMPTY, WorkspaceError
 
 _AT_HOME = sa.select(tables.sessions.c.tenant).filter_by(id=sa.bindparam("id"), home=sa.bindparam("home"))
+_logger = structlog.get_logger()
 
 
 def require_idle(transaction: Transaction, session_id: str) -> None:
     if active := runs.unfinished(transaction, session_id):
         raise conflict("session_busy", f"The session is busy with the run {active[0].id}. Wait for it, or cancel it.")
+
+
+def _moved() -> Problem:
+    return conflict("session_busy", "Another node took the session over, so nothing was changed. Try again.")
 
 
 async def bring_home(node: Node, session: Row) -> Path:
@@ -31,14 +37,22 @@ async def bring_home(node: Node, session: Row) -> Path:
         node.workers.prepare(folder)
         return folder
 
+    def claim(transaction: Transaction) -> str:
+        """Returns the manifest. Taking the home from under a run would have a stale disk pass for the truth."""
+        current = sessions.get(transaction, session.id, session.tenant, lock=True)
+        if current.lease and runs.unfinished(transaction, session.id)[0].node != node.id:
+            raise _moved()
+        return current.manifest or EMPTY
+
     def leave_home(transaction: Transaction) -> str:
         """No node's disk counts until this one's is whole, so a crash half way loses nothing."""
+        manifest = claim(transaction)
         sessions.update(transaction, session.id, home=None)
-        return sessions.get(transaction, session.id, session.tenant).manifest or EMPTY
+        return manifest
 
     def come_home(manifest: str, transaction: Transaction) -> bool:
         """A rewind may have come in the meantime."""
-        if same := (sessions.get(transaction, session.id, session.tenant, lock=True).manifest or EMPTY) == manifest:
+        if same := claim(transaction) == manifest:
             sessions.update(transaction, session.id, home=node.id)
         return same
 
@@ -61,6 +75,33 @@ async def give_up(node: Node, session_id: str) -> None:
     await node.workspaces.remove(session_id)
 
 
+async def forget(node: Node, session_id: str) -> None:
+    """Ends a deleted session's streams on this node, and removes its folder."""
+    node.feeds.close(session_id)
+    async with node.folder_lock(session_id):
+        await node.workspaces.remove(session_id)
+
+
+async def salvage(node: Node, run_id: str) -> None:
+    """Checkpoints a run that this node's crash left queued, since a cancel ends it without a look at the disk."""
+
+    def stranded(transaction: Transaction) -> Row | None:
+        run = runs.locked(transaction, run_id)
+        at_home = sessions.get(transaction, run.session_id, run.tenant).home == node.id
+        return run if at_home and run.status == "queued" and run.start_manifest else None
+
+    def record(manifest: str, transaction: Transaction) -> None:
+        if run := stranded(transaction):
+            log.append(transaction, run.session_id, run.id, [Checkpointed(manifest)])
+            sessions.update(transaction, run.session_id, manifest=manifest)
+            runs.update(transaction, run.id, end_manifest=manifest)
+
+    # In a cluster each change was checkpointed with its result.
+    if not node.workspaces.shared and (run := await node.database.write(stranded)):
+        with suppress(WorkspaceError):  # Its next attempt reports that.
+            await node.database.write(partial(record, await checkpoint(node, run.tenant, run.session_id)))
+
+
 async def _restore(node: Node, session: Row, manifest: str) -> None:
     folder = node.workspaces.folder(session.id)
     new = not folder.exists()
@@ -71,6 +112,15 @@ async def _restore(node: Node, session: Row, manifest: str) -> None:
         if new:  # An empty folder must not pass for the session's files.
             await node.workspaces.remove(session.id)
         raise
+    # A session without a checkpoint has had no run, and so has no tool output.
+    if session.manifest and (outputs := await node.database.read(lambda t: session_files.outputs(t, session.id))):
+        try:
+            await node.workspaces.restore(session.tenant, session.id, outputs, "outputs")
+        except WorkspaceError as error:
+            if error.code == "blobs_unavailable":
+                raise
+            # No rewind would get a session past this, and it can do without them.
+            _logger.warning("kept tool output is lost", session_id=session.id, reason=str(error))
     folder.touch()
 
 
@@ -110,9 +160,10 @@ async def editing(node: Node, tenant: str, session_id: str) -> AsyncIterator[Pat
 
     def record(transaction: Transaction, manifest: str) -> None:
         if sessions.get(transaction, session_id, tenant, lock=True).home != node.id:
-            raise conflict("session_busy", "Another node took the session over, so nothing was changed. Try again.")
+            raise _moved()
         log.append(transaction, session_id, NO_RUN, [Checkpointed(manifest)])
         sessions.update(transaction, session_id, manifest=manifest)
+        session_files.note_edit(transaction, session_id)
 
     await node.database.read(idle)
     async with node.folder_lock(session_id):

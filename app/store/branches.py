@@ -21,7 +21,7 @@ from app.protocol.log import (
     width,
 )
 from app.protocol.problems import invalid
-from app.store import log, runs, sessions, tables
+from app.store import log, runs, session_files, sessions, tables
 from app.store.database import Row, Transaction
 
 NO_RUN = ""
@@ -93,6 +93,8 @@ def fork(transaction: Transaction, source: Row, session_id: str, user: str | Non
     transaction.execute(table.insert().from_select(["session_id", "seq", "tenant", "run_id", "entry"], copied))
     if point.manifest:
         log.append(transaction, session_id, NO_RUN, [Checkpointed(point.manifest)])
+        if outputs := session_files.outputs(transaction, source.id):
+            session_files.keep_outputs(transaction, session_id, outputs)
 
 
 def rewind(transaction: Transaction, session_id: str, seq: int, manifest: str | None) -> None:
@@ -101,6 +103,7 @@ def rewind(transaction: Transaction, session_id: str, seq: int, manifest: str | 
     last_seq = log.append(transaction, session_id, NO_RUN, entries)
     # A run that was cancelled before it began has left its files for the next one.
     sessions.drop_uploads(transaction, session_id, until=last_seq)
+    session_files.note_edit(transaction, session_id)
 
 
 def _is_work(logged: Logged) -> bool:

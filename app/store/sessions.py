@@ -8,6 +8,7 @@ import msgspec
 import sqlalchemy as sa
 
 from app.protocol.problems import not_found
+from app.store import session_files
 from app.store.database import Row, Transaction
 from app.store.tables import ledger, log, now, requests, runs, sessions, uploads
 
@@ -48,7 +49,7 @@ def page(transaction: Transaction, tenant: str, user: str | None, after: Cursor 
 
 def delete(transaction: Transaction, session_id: str) -> None:
     """Everything but its ledger and audit rows."""
-    for table in (log, requests, uploads, runs):
+    for table in (log, requests, uploads, runs, session_files.table):
         transaction.execute(table.delete().where(table.c.session_id == session_id))
     transaction.execute(sessions.delete().where(sessions.c.id == session_id))
 

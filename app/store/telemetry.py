@@ -1,19 +1,37 @@
 """What metrics and traces read."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from datetime import datetime
+from typing import Literal
 
 import sqlalchemy as sa
 
 from app.store import deliveries, schedules
 from app.store.database import Row, Transaction
-from app.store.tables import audit, ledger, nodes, now, runs, tenants
+from app.store.engines import DatabaseNow
+from app.store.tables import audit, ledger, nodes, runs, tenants
 
 UNFINISHED = ("queued", "running", "waiting")
 
-RunKey = tuple[str, str]
-"""A session's id and its run's."""
+
+@dataclass(frozen=True)
+class Started:
+    """The signal that a run got its first slot."""
+
+    queued_s: float
+
+
+@dataclass(frozen=True)
+class Billed:
+    """The signal that a model request is over."""
+
+    model: str
+    priced: bool
+    outcome: Literal["succeeded", "failed", "unconfirmed"]
+    cost: int = 0
+    tokens: Mapping[str, int] = field(default_factory=dict)
+    duration_ms: int = 0
 
 
 @dataclass(frozen=True)
@@ -35,7 +53,7 @@ def load(transaction: Transaction) -> Load:
     unfinished = runs.c.tenant.in_(sa.select(tenants.c.id)), runs.c.status.in_(UNFINISHED)
     by_status = sa.select(runs.c.status, sa.func.count()).where(*unfinished).group_by(runs.c.status)
     queue = sa.select(sa.func.count(), sa.func.min(runs.c.ready_at)).where(runs.c.ready_at.is_not(None))
-    alive = sa.select(sa.func.count(), sa.func.sum(nodes.c.slots)).where(nodes.c.alive_until > now())
+    alive = sa.select(sa.func.count(), sa.func.sum(nodes.c.slots)).where(nodes.c.alive_until > DatabaseNow())
     taken = sa.select(sa.func.count()).where(runs.c.node.is_not(None))
     pending = sa.select(sa.func.count()).where(deliveries.table.c.due_at.is_not(None))
     next_tick = sa.select(sa.func.min(schedules.table.c.due_at)).where(schedules.table.c.due_at.is_not(None))
@@ -53,15 +71,8 @@ def load(transaction: Transaction) -> Load:
     )
 
 
-def model_requests(transaction: Transaction, keys: Sequence[RunKey]) -> Sequence[Row]:
-    each = ((ledger.c.session_id == session_id) & (ledger.c.run_id == run_id) for session_id, run_id in keys)
-    return transaction.execute(sa.select(ledger).where(sa.or_(*each))).all()
-
-
-def waits_s(transaction: Transaction, run_ids: Sequence[str]) -> list[float]:
-    """How long each of these runs took to get its first slot."""
-    query = sa.select(runs.c.created_at, runs.c.started_at).where(runs.c.id.in_(run_ids))
-    return [(started - created).total_seconds() for created, started in transaction.execute(query) if started]
+def model_requests(transaction: Transaction, run: Row) -> Sequence[Row]:
+    return transaction.execute(sa.select(ledger).filter_by(session_id=run.session_id, run_id=run.id)).all()
 
 
 def tool_calls(transaction: Transaction, run_id: str) -> Sequence[Row]:

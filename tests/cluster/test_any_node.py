@@ -3,7 +3,10 @@
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
+import sqlalchemy as sa
 
+from app.store import admission
+from app.store.database import Transaction
 from tests.support.cluster import Cluster
 from tests.support.steps import DONE, HOLD, call, say
 from tests.support.waiting import wait_until
@@ -15,7 +18,7 @@ BYPASS = {"permission_mode": "bypassPermissions"}
 @pytest.fixture(scope="module")
 def split(model, postgres):
     """An API node and a runner, which start together on an empty database."""
-    with Cluster(model, postgres.new_database()) as cluster:
+    with Cluster(model, postgres.new_database(), node_timeout_s=5) as cluster:
         nodes = [cluster.add("api", start=False), cluster.add("runner", start=False)]
         with ThreadPoolExecutor() as pool:
             api, runner = pool.map(lambda node: node.start(), nodes)
@@ -76,6 +79,25 @@ def test_an_upload_to_one_node_is_there_for_a_run_on_another(split):
         run = api.run([call("Bash", command="cat a.txt; echo x >> log"), DONE], BYPASS | {"resume": session})
         assert run.tool_results[0].text == text.decode()
     assert run.file("log") == b"x\nx\n"
+
+
+def test_kept_output_is_served_by_another_node_while_its_run_goes_on(split):
+    _, api, _ = split
+    run = api.submit([call("Bash", command="seq 20000"), DONE | HOLD], BYPASS)
+    run.wait_for_model(2)
+    outputs = f"/sessions/{run.session_id}/outputs"
+    [kept] = api.get(outputs)["data"]
+    assert len(api.http.get(f"{outputs}/{kept['path']}").text.split()) == 20000
+    run.cancel()
+
+
+def test_a_heartbeat_does_not_wait_for_admission(split):
+    cluster, _, _ = split
+    engine = sa.create_engine(cluster.settings["database_url"], poolclass=sa.NullPool)
+    with engine.begin() as connection:
+        admission.lock(Transaction(connection))
+        [[then]] = cluster.query("SELECT max(alive_until) FROM nodes")
+        wait_until(lambda: cluster.query("SELECT 1 FROM nodes WHERE alive_until > :then", then=then), "a heartbeat")
 
 
 def test_a_lost_listen_connection_only_costs_time(split):

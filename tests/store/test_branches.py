@@ -39,6 +39,13 @@ def test_a_fork_has_its_own_conversation_and_files(service, runs):
     assert fork(forked).file("b") == b"brought"
 
 
+def test_a_fork_has_the_kept_tool_output(service):
+    run = service.run([call("Bash", command="seq 20000"), DONE], BASH)
+    listed = [service.get(f"/sessions/{each.session_id}/outputs")["data"] for each in (run, fork(run))]
+    [original], [copy] = listed
+    assert (copy["path"], copy["size"]) == (original["path"], original["size"])
+
+
 def test_a_fork_at_an_event_has_the_files_as_they_were_then(service):
     steps = [call("Read", file_path="a"), write("one"), write("two"), DONE]
     run = service.run(steps, BASH, {"a": "zero"})

@@ -1,7 +1,5 @@
 """Prometheus metrics. Counters and histograms are this node's, and gauges are the whole cluster's."""
 
-from collections import deque
-from collections.abc import Sequence
 from datetime import datetime
 from functools import partial
 
@@ -10,13 +8,11 @@ from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, Proc
 from app.permissions.rules import TOOLS
 from app.protocol.log import ENDED, Decided, Moved, Notice, Result, Returned
 from app.store import log, telemetry
-from app.store.database import Database, Row, Transaction
+from app.store.database import Database
 from app.store.tables import NANOS, now
 
 MAX_LABEL_VALUES = 50
-MAX_UNCOUNTED_RUNS = 20_000
 
-_BATCH = 200
 _REGISTRY = CollectorRegistry()
 _SECONDS = (0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60, 120, 300, 900, 3600)
 _TOKENS = {
@@ -75,14 +71,19 @@ class Bounded:
 
 
 _model, _code, _error = Bounded(), Bounded(), Bounded()
-_uncounted = deque[telemetry.RunKey](maxlen=MAX_UNCOUNTED_RUNS)
-"""Ended runs whose ledger rows the next scrape reads. A node that nobody scrapes so reads none."""
 
 
 def hear(signal: object) -> None:
-    if not isinstance(signal, log.Appended):
-        return
-    for logged in signal.entries:
+    if isinstance(signal, log.Appended):
+        _count_entries(signal)
+    elif isinstance(signal, telemetry.Billed):
+        _count_request(signal)
+    elif isinstance(signal, telemetry.Started):
+        _RUN_WAIT.observe(max(0, signal.queued_s))
+
+
+def _count_entries(appended: log.Appended) -> None:
+    for logged in appended.entries:
         match logged.entry:
             case Decided(tool=tool, decision=decision):
                 _CALLS.labels(tool if tool in TOOLS else "mcp" if tool.startswith("mcp__") else "other", decision).inc()
@@ -90,7 +91,6 @@ def hear(signal: object) -> None:
                 _CALL_TIME.labels(outcome).observe(duration_ms / 1000)
             case Moved(status=status, error=error) if status in ENDED:
                 _ENDED.labels(status).inc()
-                _uncounted.append((signal.session_id, logged.run_id))
                 if error and status == "failed":
                     _FAILURES.labels(_code(error["code"])).inc()
             case Result(message=message):
@@ -101,41 +101,19 @@ def hear(signal: object) -> None:
                 _RECOVERIES.inc()
 
 
+def _count_request(request: telemetry.Billed) -> None:
+    model = _model(request.model, proven=request.priced or request.outcome == "succeeded")
+    _REQUESTS.labels(model, request.outcome).inc()
+    if request.outcome == "succeeded":
+        _REQUEST_TIME.labels(model).observe(request.duration_ms / 1000)
+        _COST.labels(model).inc(request.cost / NANOS)
+        for kind, column in _TOKENS.items():
+            _TOKEN_COUNT.labels(model, kind).inc(request.tokens[column])
+
+
 async def scrape(database: Database) -> bytes:
     _show(await database.read(telemetry.load))
-    while keys := [_uncounted.popleft() for _ in range(min(_BATCH, len(_uncounted)))]:
-        try:
-            requests, waits_s = await database.read(partial(_read_runs, keys))
-        except BaseException:
-            _uncounted.extend(keys)
-            raise
-        for request in requests:
-            _count(request)
-        for wait_s in waits_s:
-            _RUN_WAIT.observe(wait_s)
     return generate_latest(_REGISTRY)
-
-
-def _read_runs(keys: list[telemetry.RunKey], transaction: Transaction) -> tuple[Sequence[Row], list[float]]:
-    return telemetry.model_requests(transaction, keys), telemetry.waits_s(transaction, [run_id for _, run_id in keys])
-
-
-def outcome_of(request: Row) -> str:
-    """Of a ledger row. A request that the provider refused is settled with no tokens."""
-    if request.state != "settled":
-        return "unconfirmed"
-    return "succeeded" if any(getattr(request, column) for column in _TOKENS.values()) else "failed"
-
-
-def _count(request: Row) -> None:
-    outcome = outcome_of(request)
-    model = _model(request.model, proven=outcome == "succeeded" or request.cost is not None)
-    _REQUESTS.labels(model, outcome).inc()
-    if outcome == "succeeded":
-        _REQUEST_TIME.labels(model).observe(request.duration_ms / 1000)
-        _COST.labels(model).inc((request.cost or 0) / NANOS)
-        for kind, column in _TOKENS.items():
-            _TOKEN_COUNT.labels(model, kind).inc(getattr(request, column))
 
 
 def _show(load: telemetry.Load) -> None:

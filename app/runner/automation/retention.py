@@ -1,14 +1,12 @@
 """Deletes what the settings say is no longer wanted. By default that is nothing."""
 
 import asyncio
-from contextlib import suppress
 from datetime import datetime, timedelta
 from functools import partial
 
 import structlog
 
-from app.protocol.problems import Problem
-from app.runner import housekeeping
+from app.runner import files
 from app.runner.node import Node
 from app.store import deliveries, retention
 from app.store.tables import now
@@ -48,11 +46,9 @@ async def _clear(node: Node, tenant: str, keep: timedelta | None) -> None:
 async def _expire(node: Node, tenant: str, since: datetime) -> int:
     deleted = 0
     for session_id in await node.database.read(partial(retention.idle_sessions, tenant=tenant, since=since)):
-        # The list may be minutes old by now. A session that is busy, or that another node deleted, is a Problem.
-        if await node.database.read(partial(retention.is_idle, session_id=session_id, since=since)):
-            with suppress(Problem):
-                await housekeeping.delete_session(node, tenant, session_id)
-                deleted += 1
+        if await node.database.write(partial(retention.expire, session_id=session_id, since=since)):
+            await files.forget(node, session_id)
+            deleted += 1
     while await node.database.write(lambda t: deliveries.delete_settled(t, tenant, since, _BATCH)) == _BATCH:
         pass
     return deleted

@@ -16,9 +16,8 @@ from opentelemetry.trace.propagation.tracecontext import TraceContextTextMapProp
 
 from app import __version__
 from app.protocol.base import Json
-from app.runner.automation.metrics import outcome_of
 from app.store.database import Row
-from app.store.tables import NANOS
+from app.store.tables import NANOS, TOKEN_COLUMNS
 
 _FLUSH_EVERY = 512
 """A long run has more spans than the processor's queue holds."""
@@ -57,11 +56,10 @@ class Spans:
         self._provider.shutdown()
 
     def _request(self, request: Row, parent: Context) -> None:
-        outcome = outcome_of(request)
         attributes = self._about("chat", request.model, [request]) | {
             "gen_ai.conversation.id": request.session_id,
             "runyard.purpose": request.purpose,
-            "error.type": None if outcome == "succeeded" else outcome,
+            "error.type": _fault(request),
         }
         self._span(f"chat {request.model}", parent, request.at, _end(request), attributes, trace.SpanKind.CLIENT)
 
@@ -111,6 +109,13 @@ class Spans:
         if self._made % _FLUSH_EVERY == 0:
             self._provider.force_flush()
         return trace.set_span_in_context(span)
+
+
+def _fault(request: Row) -> str | None:
+    """A request that the provider refused is settled with no tokens."""
+    if request.state != "settled":
+        return "unconfirmed"
+    return None if any(getattr(request, column) for column in TOKEN_COLUMNS) else "failed"
 
 
 def _end(row: Row) -> datetime:

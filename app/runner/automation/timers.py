@@ -28,7 +28,6 @@ SWEEP_S = 2.0
 HORIZON = timedelta(seconds=10)
 """Work is armed no sooner than this before its time, so that a changed schedule leaves no timers behind."""
 
-_MOST_NODES = 10_000
 _WORK = {"tick": ticks.fire, "delivery": webhooks.deliver}
 _logger = structlog.get_logger()
 
@@ -80,8 +79,7 @@ class Timers:
 
         work = await self._node.database.read(read)
         if self._engine:
-            cluster = await self._node.database.read(lambda transaction: nodes.page(transaction, None, _MOST_NODES))
-            alive = {self._node.id, *(node.id for node in cluster if node.alive_until > now())}
+            alive = {self._node.id, *(node.id for node in await self._node.database.read(nodes.listed) if node.alive)}
             await aside(partial(self._engine.mend, alive))
         return work
 

@@ -39,7 +39,7 @@ class Traces:
         from app.runner.automation.spans import Spans  # The SDK is slow to import, and most nodes never need it.
 
         self._node, self._spans = node, Spans(node.id, lambda model: node.gateway.model(model).provider)
-        self._ended = asyncio.Queue[telemetry.RunKey](MAX_WAITING_RUNS)
+        self._ended = asyncio.Queue[str](MAX_WAITING_RUNS)
         self._exporting = asyncio.create_task(self._export())
         node.database.listeners.append(self._hear)
 
@@ -55,21 +55,21 @@ class Traces:
             for logged in signal.entries:
                 if isinstance(logged.entry, Moved) and logged.entry.status in ENDED:
                     try:
-                        self._ended.put_nowait((signal.session_id, logged.run_id))
+                        self._ended.put_nowait(logged.run_id)
                     except asyncio.QueueFull:
                         _logger.warning("trace dropped, since the collector is too slow", run_id=logged.run_id)
 
     async def _export(self) -> None:
         while True:
-            key = await self._ended.get()
+            run_id = await self._ended.get()
             try:
                 with suppress(Problem):  # Its session was deleted at once.
-                    await aside(partial(self._spans.add, *await self._node.database.read(partial(_read, key))))
+                    await aside(partial(self._spans.add, *await self._node.database.read(partial(_read, run_id))))
             except Exception:
-                _logger.exception("trace dropped", run_id=key[1])
+                _logger.exception("trace dropped", run_id=run_id)
             self._ended.task_done()
 
 
-def _read(key: telemetry.RunKey, transaction: Transaction) -> tuple[Row, Sequence[Row], Sequence[Row]]:
-    run = runs.get(transaction, key[1])
-    return run, telemetry.model_requests(transaction, [key]), telemetry.tool_calls(transaction, run.id)
+def _read(run_id: str, transaction: Transaction) -> tuple[Row, Sequence[Row], Sequence[Row]]:
+    run = runs.get(transaction, run_id)
+    return run, telemetry.model_requests(transaction, run), telemetry.tool_calls(transaction, run.id)

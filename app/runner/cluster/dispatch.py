@@ -11,9 +11,9 @@ from sqlalchemy.exc import DBAPIError
 
 from app.protocol.frames import Ending, Failure
 from app.protocol.log import Notice
-from app.runner import control
+from app.runner import control, files
 from app.runner.cluster import eviction
-from app.runner.cluster.membership import BEATS_PER_TIMEOUT, Membership
+from app.runner.cluster.membership import BEATS_PER_TIMEOUT, Membership, admit
 from app.runner.cluster.reserve import Reserve, is_full_disk
 from app.runner.node import Node
 from app.runner.supervising.past import Past
@@ -51,15 +51,20 @@ class Dispatcher:
     async def start(self) -> None:
         node = self._node
         node.database.listeners.append(self._hear)
+        cut_off = await node.database.read(partial(nodes.assigned, node=node.id))
         await self._membership.join()
         tick_s = min(TICK_S, node.settings.node_timeout_s / BEATS_PER_TIMEOUT)
         chores: list[tuple[Callable[[], Awaitable[None]], float]] = [
+            (self._membership.beat_if_due, tick_s),
             (self._membership.keep_up, tick_s),
             (self._reconcile, tick_s),
             (partial(control.expire_requests, node), TICK_S),
             (eviction.Eviction(node).sweep, eviction.SWEEP_S),
         ]
         self._upkeep = [asyncio.create_task(_repeat(chore, every_s)) for chore, every_s in chores]
+        for admitted in cut_off:
+            if not any(other.run_id == admitted.run_id for other in self._attempts):
+                await files.salvage(node, admitted.run_id)
 
     async def stop(self) -> None:
         """Lets each run finish its turn, for up to RUNYARD_DRAIN_S, then hands it on."""
@@ -84,7 +89,7 @@ class Dispatcher:
             self._begin(signal)
         elif signal is runs.READY:
             # If this fails, the next heartbeat admits the run.
-            self._node.database.write(_admit).add_done_callback(asyncio.Future.exception)
+            self._node.database.write(admit).add_done_callback(asyncio.Future.exception)
 
     async def _reconcile(self) -> None:
         """Signals are only hints. This takes up what was admitted unheard, and drops what was taken away."""
@@ -108,7 +113,9 @@ class Dispatcher:
             async with node.folder_lock(admitted.session_id):
                 with node.feeds.follow(admitted.session_id, None) as feed:
                     if past := await node.database.read(partial(Past.read, admitted=admitted), patient=True):
-                        self._attempts[admitted].supervisor = supervisor = Supervisor(node, past)
+                        self._attempts[admitted].supervisor = supervisor = Supervisor(
+                            node, past, self._membership.lease
+                        )
                         if self.draining:
                             supervisor.hand_on()
                         await supervisor.attend(feed)
@@ -151,8 +158,3 @@ async def _repeat(chore: Callable[[], Awaitable[None]], every_s: float) -> None:
             await chore()
         except Exception as error:
             _logger.error("upkeep failed", error=type(error).__name__, exc_info=not is_outage(error))
-
-
-def _admit(transaction: Transaction) -> None:
-    admission.lock(transaction)
-    admission.admit(transaction)

@@ -3,12 +3,17 @@
 import asyncio
 from functools import partial
 
+import structlog
+
 from app.runner import files
 from app.runner.confining import usage
 from app.runner.node import Node
 from app.store import log
+from app.store.workspaces import WorkspaceError
 
 SWEEP_S = 5
+
+_logger = structlog.get_logger()
 
 
 class Eviction:
@@ -35,7 +40,12 @@ class Eviction:
         if lock.locked():
             return False
         async with lock:
-            await files.give_up(node, session_id)
+            try:
+                await files.give_up(node, session_id)
+            except WorkspaceError as error:
+                # A folder that cannot be checkpointed stays, but must not keep all the others.
+                _logger.warning("folder not evicted", session_id=session_id, reason=str(error))
+                return False
         return True
 
     def _measure(self) -> None:

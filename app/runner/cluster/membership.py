@@ -2,6 +2,7 @@
 
 import asyncio
 import hashlib
+import time
 from collections.abc import Iterable
 from functools import partial
 
@@ -9,8 +10,9 @@ import structlog
 
 from app import __version__
 from app.runner.node import Node
+from app.runner.supervising.lease import Lease
 from app.store import admission, nodes
-from app.store.database import Transaction
+from app.store.database import Database, Transaction
 from app.store.tables import now
 
 BEATS_PER_TIMEOUT = 5
@@ -30,8 +32,11 @@ class Membership:
             raise ValueError(f"--role {role} is for a cluster, which needs Postgres: set RUNYARD_DATABASE_URL.")
         self._node, self._timeout_s = node, node.settings.node_timeout_s
         self.slots = 0 if role == "api" else node.settings.max_runs
-        self._loop = asyncio.get_running_loop()
-        self._beaten_at = self._steady_since = self._loop.time()
+        self.lease = Lease(node.workers)
+        # With a thread and a connection of its own, a heartbeat never queues behind the work of a busy node.
+        self._line = node.database if node.database.sqlite else Database(node.database.url, self._timeout_s / 2)
+        self._beat_s = self._timeout_s / BEATS_PER_TIMEOUT
+        self._beaten_at = self._steady_since = self._admitted_at = time.monotonic()
         self._about = {
             "role": role,
             "version": __version__,
@@ -44,45 +49,53 @@ class Membership:
 
     async def join(self) -> None:
         """Whatever this node ran before it was restarted queues again."""
+        node = self._node
         await self._refuse_strangers()
-        await self._node.database.write(partial(_retire, [self._node.id]))
+        await node.database.write(partial(_retire, [node.id]))
         await self.beat()
+        await node.database.write(admit)
         await self.keep_up()
 
     async def leave(self) -> None:
+        if self._line is not self._node.database:
+            await self._line.close()
         await self._node.database.write(partial(_retire, [self._node.id]))
 
     async def beat(self) -> None:
-        def beat(transaction: Transaction) -> None:
-            admission.lock(transaction)
-            nodes.beat(transaction, self._node.id, self.slots, self._about, self._timeout_s)
-            admission.admit(transaction)
-
-        began = self._loop.time()
-        await self._node.database.write(beat)
+        began = time.monotonic()
+        await self._line.write(
+            lambda transaction: nodes.beat(transaction, self._node.id, self.slots, self._about, self._timeout_s),
+            grouped=True,
+        )
         if began - self._beaten_at > self._timeout_s / 2:
             self._steady_since = began
         self._beaten_at = began
-        if not self._node.database.sqlite:
-            self._node.workers.lease(began + self._timeout_s * LEASE_SHARE - self._loop.time())
+        if not self._line.sqlite:
+            self.lease.renew(began + self._timeout_s * LEASE_SHARE)
+
+    async def beat_if_due(self) -> None:
+        if time.monotonic() - self._beaten_at > self._beat_s:
+            await self.beat()
 
     async def keep_up(self) -> None:
         node = self._node
-        if self._loop.time() - self._beaten_at > self._timeout_s / BEATS_PER_TIMEOUT:
-            await self.beat()
         others = [row for row in await node.database.read(nodes.listed) if row.id != node.id]
         node.peers.clear()
         node.peers.update(row.id for row in others if row.alive)
         # After an outage of the database every node looks silent, so the others get time to beat again.
-        steady = self._loop.time() - self._steady_since > 2 * self._timeout_s / BEATS_PER_TIMEOUT
-        if steady and not all(row.alive for row in others):
+        steady = self._beaten_at - self._steady_since > 2 * self._beat_s
+        if steady and time.monotonic() - self._beaten_at < self._timeout_s / 2 and not all(row.alive for row in others):
             await node.database.write(self._take_over)
+        elif self._admitted_at < self._beaten_at:
+            # The beat may have brought slots back, and a signal that a run is ready may have been lost.
+            self._admitted_at = time.monotonic()
+            await node.database.write(admit)
 
     def _take_over(self, transaction: Transaction) -> None:
         admission.lock(transaction)
-        silent = [node_id for node_id in nodes.silent(transaction) if node_id != self._node.id]
-        _logger.warning("taking over from silent nodes", nodes=silent)
-        _retire(silent, transaction)
+        if silent := [node_id for node_id in nodes.silent(transaction) if node_id != self._node.id]:
+            _logger.warning("taking over from silent nodes", nodes=silent)
+            _retire(silent, transaction)
 
     async def _refuse_strangers(self) -> None:
         """A node that shares no blobs or secret key with a live one would lose its workspaces and secrets. One that
@@ -101,6 +114,11 @@ class Membership:
                         f"The node {row.id} uses this database too. A cluster's nodes need {_SHARED[name]}."
                     )
             await asyncio.sleep(0.2)
+
+
+def admit(transaction: Transaction) -> None:
+    admission.lock(transaction)
+    admission.admit(transaction)
 
 
 def _retire(node_ids: Iterable[str], transaction: Transaction) -> None:

@@ -114,6 +114,7 @@ class Relay:
             if tick % round(WATCH_S / POLL_S / 3) == 0:
                 now = time.monotonic()
                 self._watched_until = {key: until for key, until in self._watched_until.items() if until > now}
+                self._heard = {sender: heard for sender, heard in self._heard.items() if sender in self._node.peers}
                 for session_id in feeds.viewed():
                     self.hear_locally(Watched(session_id))
 

@@ -11,6 +11,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
+from typing import Final
 
 from app.gateway import Model, Usage
 from app.protocol.frames import Failure, FailureError
@@ -18,6 +19,7 @@ from app.runner.supervising.journal import Journal
 from app.store import ledger, spend
 from app.store.database import Row, Transaction
 from app.store.tables import NANOS, TOKEN_COLUMNS, new_id, now
+from app.store.telemetry import Billed
 
 FEWEST_OUTPUT_TOKENS = 256
 """With less room than this, a reply would only be cut off."""
@@ -105,10 +107,13 @@ class Budget:
         self._journal.do(
             partial(ledger.settle, row_id=reservation.id, cost=cost, tokens=tokens, duration_ms=duration_ms)
         )
+        outcome: Final = "succeeded" if usage else "failed"
+        self._announce(Billed(reservation.model.id, price is not None, outcome, cost or 0, tokens, duration_ms))
         self._release(reservation.amount, cost or 0)
 
     def doubt(self, reservation: Reservation) -> None:
         self._journal.do(partial(ledger.doubt, row_id=reservation.id))
+        self._announce(Billed(reservation.model.id, reservation.model.price is not None, "unconfirmed"))
         self._release(reservation.amount, reservation.amount)
 
     def check(self) -> None:
@@ -167,6 +172,9 @@ class Budget:
             # Only others' reservations are in the way. They mostly come back, so wait rather than cut the reply.
             self._freed.clear()
             await self._freed.wait()
+
+    def _announce(self, billed: Billed) -> None:
+        self._journal.do(lambda transaction: transaction.after(billed))
 
     def _release(self, amount: int, cost: int = 0) -> None:
         self._reserved -= amount

@@ -13,7 +13,11 @@ class Clock:
         self._active_since: float | None = self._loop.time()
         self._timer: asyncio.TimerHandle | None = self._loop.call_later(left_s, time_out)
         self._state = (False, False)
-        self.active_s = 0.0
+        self._earlier_s = 0.0
+
+    @property
+    def active_s(self) -> float:
+        return self._earlier_s + (0 if self._active_since is None else self._loop.time() - self._active_since)
 
     def set(self, *, waiting: bool, may_park: bool) -> None:
         if (state := (waiting, waiting and may_park)) == self._state:
@@ -29,6 +33,5 @@ class Clock:
     def halt(self) -> None:
         if self._timer:
             self._timer.cancel()
-        if self._active_since is not None:
-            self.active_s += self._loop.time() - self._active_since
+        self._earlier_s = self.active_s
         self._timer = self._active_since = None

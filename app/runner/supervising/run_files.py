@@ -14,7 +14,7 @@ from app.runner import files
 from app.runner.confining import chores
 from app.runner.node import Node
 from app.runner.supervising.journal import Journal
-from app.store import audit, runs, sessions
+from app.store import audit, runs, session_files, sessions
 from app.store.database import Row, Transaction
 from app.store.workspaces import WorkspaceError
 
@@ -32,6 +32,7 @@ class RunFiles:
         self._ready = False
         self._touched = run.start_manifest is not None
         self._changing: set[str] = set()
+        self._outputs_stamp: int | None = None
 
     async def prepare(self, session: Row, git: GitSource | None, uploads: list[dict[str, bytes]]) -> Path:
         node, run = self._node, self._run
@@ -45,7 +46,7 @@ class RunFiles:
                     write()
                 else:
                     await asyncio.to_thread(write)
-        self._ready = True
+        self._ready, self._outputs_stamp = True, node.workspaces.outputs_stamp(run.session_id)
         return folder
 
     def begin_checkpoint(self) -> None:
@@ -54,16 +55,17 @@ class RunFiles:
             self._first = asyncio.create_task(self._checkpoint_start())
 
     async def before_change(self) -> None:
-        self.begin_checkpoint()
-        if self._first:
-            await asyncio.shield(self._first)
+        await self._first_checkpoint()
         self._touched = True
 
     async def back(self, entries: Sequence[WorkerEntry]) -> None:
         """In a cluster the log must never claim an edit that another node cannot restore. So where `entries` hold a
-        changing call's outcome, this checkpoints. Add the entries straight after, so that the two share a commit."""
+        changing call's outcome, this checkpoints. Add the entries straight after, so that the two share a commit.
+        The same goes for new tool output, whose path a result may name."""
         if not self._node.workspaces.shared:
             return
+        if any(isinstance(entry, Returned) for entry in entries):
+            await self._keep_outputs(final=False)
         self._changing |= {entry.call_id for entry in entries if isinstance(entry, Decided) and entry.changes}
         returned = self._changing & {entry.call_id for entry in entries if isinstance(entry, Returned)}
         self._changing -= returned
@@ -75,15 +77,30 @@ class RunFiles:
         """Call it once the worker is gone. None where the folder was never made ready."""
         if not self._ready:
             return None
-        self.begin_checkpoint()
-        first = await self._first if self._first else None
+        first = await self._first_checkpoint()
+        await self._keep_outputs(final=True)
         return await self._checkpoint() if self._touched else first
 
     async def audit_egress(self, host: str, port: int, allowed: bool, reason: str) -> None:
         await self._journal.result_of(lambda t: audit.record_egress(t, self._run, host, port, allowed, reason))
 
+    async def _first_checkpoint(self) -> str | None:
+        """None where an earlier attempt took it."""
+        self.begin_checkpoint()
+        return await asyncio.shield(self._first) if self._first else None
+
     async def _checkpoint(self) -> str:
         return await self._patiently(partial(files.checkpoint, self._node, self._run.tenant, self._run.session_id))
+
+    async def _keep_outputs(self, *, final: bool) -> None:
+        """A file that only grew, as a background command's does, waits for the end of the attempt."""
+        run, workspaces = self._run, self._node.workspaces
+        stamp = workspaces.outputs_stamp(run.session_id)
+        if stamp != self._outputs_stamp or (final and stamp):
+            await self._first_checkpoint()
+            manifest = await self._patiently(partial(workspaces.checkpoint, run.tenant, run.session_id, "outputs"))
+            self._journal.do(partial(session_files.keep_outputs, session_id=run.session_id, manifest=manifest))
+            self._outputs_stamp = stamp
 
     async def _checkpoint_start(self) -> str:
         run, manifest = self._run, await self._checkpoint()

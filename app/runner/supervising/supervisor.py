@@ -18,26 +18,31 @@ from app.runner.node import Node
 from app.runner.plan import Plan
 from app.runner.supervising.clock import Clock
 from app.runner.supervising.journal import Journal
+from app.runner.supervising.lease import Lease
 from app.runner.supervising.link import Link, Pause, Stop
 from app.runner.supervising.past import Past
 from app.runner.supervising.recap import fatal_crash, recap
 from app.runner.supervising.run_files import RunFiles
 from app.runner.supervising.services import Services
-from app.store import admission, endings, log, runs, sessions
+from app.store import admission, endings, log, runs, sessions, telemetry
 from app.store.database import Transaction
 from app.store.feed import Feed
 from app.store.workspaces import WorkspaceError
 
 CHECKPOINT_DELAY_S = 0.05
+NOTE_TIME_S = 15
+"""How often a run stores the time that it has used, and so the most that a crash of the service gives it back."""
 
+_LAPSED = Notice("recovered", {"reason": "its node could not reach the database in time", "cause": "lease"})
 _REPORTS = msgspec.json.Decoder(Report)
 _logger = structlog.get_logger()
 
 
 class Supervisor:
-    def __init__(self, node: Node, past: Past) -> None:
+    def __init__(self, node: Node, past: Past, lease: Lease) -> None:
         run = past.run
-        self._node, self._run, self._past = node, run, past
+        self._node, self._run, self._past, self._lease = node, run, past, lease
+        self._lapsed = False
         self._plan = plan = Plan.model_validate(run.plan)
         self._stop: asyncio.Future[Stop] = asyncio.get_running_loop().create_future()
         self._worker: Worker | None = None
@@ -62,6 +67,8 @@ class Supervisor:
     async def attend(self, feed: Feed) -> None:
         """Raises where the outcome could not be stored. The run is then still assigned, and is taken up again."""
         feed.position = self._past.entries[-1].seq
+        if self._run.attempt == 1:
+            self._node.database.signal(telemetry.Started((self._run.started_at - self._run.created_at).total_seconds()))
         try:
             self._link.start(self._follow(feed))
             self._link.start(self._work())
@@ -109,6 +116,7 @@ class Supervisor:
         hosts = plan.options.network.allow if plan.options.network else []
         quota = Quota(node.settings.run_memory_mb, node.settings.run_processes, node.settings.run_disk_mb)
         cell = Cell(str(folder), read_only=plan.read_only, egress=bool(hosts), quota=quota)
+        leased_at = await self._lease.held()
         self._worker = worker = await node.workers.spawn(cell)
         channel = await Channel.open(worker.connection, _REPORTS)
         position = recap(entries, run.id)
@@ -119,14 +127,21 @@ class Supervisor:
         past.entries, past.uploads = [], []
         if hosts:
             self._link.start(self._serve_egress(worker, hosts))
-        self._link.start(self._checkpoint_soon())
+        self._link.start(self._keep_records())
         await self._link.serve(channel)
+        self._lapsed = self._lease.lapsed_since(leased_at)
         how = await worker.stop()
         return self._link.stop(Ending(worker.breach) if worker.breach else Pause(crash=f"its worker was {how}"))
 
-    async def _checkpoint_soon(self) -> None:
+    async def _keep_records(self) -> None:
         await asyncio.sleep(CHECKPOINT_DELAY_S)
         self._files.begin_checkpoint()
+        noted_s = 0.0
+        while True:
+            await asyncio.sleep(NOTE_TIME_S)
+            if (active_s := self._clock.active_s) > noted_s:
+                self._journal.do(partial(runs.update, run_id=self._run.id, active_s=self._run.active_s + active_s))
+                noted_s = active_s
 
     async def _serve_egress(self, worker: Worker, hosts: list[str]) -> None:
         while True:
@@ -135,7 +150,7 @@ class Supervisor:
 
     def _settle(self, stop: Stop, manifest: str | None, transaction: Transaction) -> None:
         run = runs.get(transaction, self._run.id)
-        runs.update(transaction, run.id, active_s=run.active_s + self._clock.active_s)
+        runs.update(transaction, run.id, active_s=self._run.active_s + self._clock.active_s)
         # News that the worker never saw, such as a last message, sends a run that thought itself done back to work.
         informed = run.news_seq <= self._link.seen
         if run.cancelled or (isinstance(stop, Ending) and (informed or stop.failure)):
@@ -145,9 +160,10 @@ class Supervisor:
             sessions.update(transaction, run.session_id, manifest=manifest)
             runs.update(transaction, run.id, end_manifest=manifest)
         pause = stop if isinstance(stop, Pause) else Pause()
+        why = []
         if pause.crash:
-            _logger.warning("worker crashed", run_id=run.id, reason=pause.crash)
-        why = [Notice("recovered", {"reason": pause.crash})] if pause.crash else []
+            why = [_LAPSED if self._lapsed else Notice("recovered", {"reason": pause.crash})]
+            _logger.warning("worker crashed", run_id=run.id, **why[0].fields)
         admission.release(transaction, run, *why, parked=pause.parked and informed and run.status == "waiting")
         return admission.admit(transaction)
 

@@ -5,7 +5,7 @@ import threading
 from collections.abc import AsyncIterator, Callable, Iterator
 from datetime import datetime
 from pathlib import Path
-from typing import BinaryIO, Literal, TypeVar
+from typing import BinaryIO, Literal, TypeVar, get_args
 from weakref import WeakValueDictionary
 
 from app.protocol.beneath import remove_tree
@@ -80,21 +80,22 @@ class Workspaces:
     def list(self, session_id: str, *, after: str | None, limit: int, place: Place = "workspace") -> list[FileInfo]:
         return local.listing(self.folder(session_id) / place, after, limit)
 
-    async def checkpoint(self, tenant: str, session_id: str) -> str:
-        """The id of a manifest of the workspace, whose blobs are durable. The same content gives the same id."""
-        workspace, cache, shelf = self._workspace(session_id), self._cache(session_id), Shelf(self._blobs, tenant)
-        while (manifest := await self._alone(session_id, lambda: checkpoint(workspace, cache, shelf))) is None:
+    async def checkpoint(self, tenant: str, session_id: str, place: Place = "workspace") -> str:
+        """The id of a manifest of the place, whose blobs are durable. The same content gives the same id."""
+        root, cache, shelf = self.folder(session_id) / place, self._cache(session_id, place), Shelf(self._blobs, tenant)
+        while (manifest := await self._alone(session_id, lambda: checkpoint(root, cache, shelf))) is None:
             await asyncio.sleep(SWEEP_POLL_S)
         return manifest
 
-    async def restore(self, tenant: str, session_id: str, manifest: str) -> None:
-        """Makes the workspace equal the manifest. If a blob cannot be had, nothing is changed."""
-        workspace, cache, shelf = self._workspace(session_id), self._cache(session_id), Shelf(self._blobs, tenant)
-        await self._alone(session_id, lambda: restore(workspace, cache, shelf, manifest))
+    async def restore(self, tenant: str, session_id: str, manifest: str, place: Place = "workspace") -> None:
+        """Makes the place equal the manifest. If a blob cannot be had, nothing is changed."""
+        root, cache, shelf = self.folder(session_id) / place, self._cache(session_id, place), Shelf(self._blobs, tenant)
+        await self._alone(session_id, lambda: restore(root, cache, shelf, manifest))
 
-    def holds(self, session_id: str) -> str | None:
-        """The manifest that this node last checkpointed or restored there. Files may have changed since."""
-        return self._cache(session_id).manifest() if self._workspace(session_id).exists() else None
+    def outputs_stamp(self, session_id: str) -> int | None:
+        """Changes when a file of kept tool output comes or goes. None where there is none. It takes microseconds."""
+        outputs = self.folder(session_id) / "outputs"
+        return None if local.is_empty(outputs) else outputs.stat().st_ctime_ns
 
     async def diff(self, tenant: str, old: str, new: str) -> AsyncIterator[bytes]:
         """A patch that `git apply` takes, without anything named `.git`."""
@@ -106,7 +107,8 @@ class Workspaces:
         """Deletes the session's folder from this node. Its checkpoints stay until they are collected."""
 
         def remove() -> None:
-            self._cache(session_id).forget()
+            for place in get_args(Place):
+                self._cache(session_id, place).forget()
             remove_tree(self.folder(session_id))
 
         await self._alone(session_id, remove)
@@ -116,13 +118,17 @@ class Workspaces:
 
         That time must lie well before `live` was read, to spare checkpoints that were taken but not yet recorded.
         """
-        return await asyncio.to_thread(collect, Shelf(self._blobs, tenant), live, older_than.timestamp())
+        shelf, unwanted = Shelf(self._blobs, tenant), threading.Event()
+        try:
+            return await asyncio.to_thread(collect, shelf, live, older_than.timestamp(), unwanted)
+        finally:
+            unwanted.set()  # The process's exit waits for the thread.
 
     def _workspace(self, session_id: str) -> Path:
         return self.folder(session_id) / "workspace"
 
-    def _cache(self, session_id: str) -> CacheFile:
-        return CacheFile(self._caches / self.folder(session_id).name)
+    def _cache(self, session_id: str, place: Place) -> CacheFile:
+        return CacheFile(self._caches / f"{self.folder(session_id).name}.{place}")
 
     async def _alone(self, session_id: str, work: Callable[[], Result]) -> Result:
         """The lock is the thread's, because the work goes on when its caller is cancelled."""

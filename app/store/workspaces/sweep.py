@@ -6,8 +6,10 @@ Manifests are deleted first, so between sweeps a manifest that exists has all it
 """
 
 import secrets
+import threading
 import time
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from concurrent.futures import CancelledError
 from contextlib import suppress
 
 from app.protocol.chores import WorkspaceError
@@ -27,17 +29,23 @@ def past_sweeps(shelf: Shelf) -> set[str] | None:
     return set(markers)
 
 
-def collect(shelf: Shelf, live: set[str], older_than: float) -> int:
-    store, needed = shelf.store, _Needed(shelf)
+def collect(shelf: Shelf, live: set[str], older_than: float, unwanted: threading.Event) -> int:
+    """It may stop at any point, and does so soon after `unwanted` is set."""
+    store, needed = shelf.store, _Needed(shelf, unwanted)
+
+    def listed(group: str) -> Iterator[tuple[str, float]]:
+        for dated in store.dates(group):
+            _heed(unwanted)
+            yield dated
 
     def unused_manifests() -> list[str]:
-        dates = dict(store.dates(shelf.manifests))
+        dates = dict(listed(shelf.manifests))
         needed.add(name for name, date in dates.items() if name in live or date >= older_than)
         return [name for name in dates if name not in needed.manifests]
 
     # The slow part comes before the marker, since checkpoints wait from then on.
     manifests = unused_manifests()
-    blobs = [name for name, date in store.dates(shelf.blobs) if date < older_than and name not in needed.blobs]
+    blobs = [name for name, date in listed(shelf.blobs) if date < older_than and name not in needed.blobs]
     if not manifests and not blobs:
         return 0
 
@@ -48,6 +56,7 @@ def collect(shelf: Shelf, live: set[str], older_than: float) -> int:
         blobs = [name for name in blobs if name not in needed.blobs]
         for group, names in (shelf.manifests, manifests), (shelf.blobs, blobs):
             for start in range(0, len(names), BATCH):
+                _heed(unwanted)
                 now = time.time()
                 store.renew(shelf.sweeps, f"{sweep}.open", b"")
                 if time.time() - renewed > LEASE_S / 2:
@@ -61,9 +70,14 @@ def collect(shelf: Shelf, live: set[str], older_than: float) -> int:
     return len(manifests) + len(blobs)
 
 
+def _heed(unwanted: threading.Event) -> None:
+    if unwanted.is_set():
+        raise CancelledError
+
+
 class _Needed:
-    def __init__(self, shelf: Shelf) -> None:
-        self._shelf = shelf
+    def __init__(self, shelf: Shelf, unwanted: threading.Event) -> None:
+        self._shelf, self._unwanted = shelf, unwanted
         self._trees: set[str] = set()  # Apart from `blobs`, since a file may have the very bytes of a tree.
         self.manifests: set[str] = set()
         self.blobs: set[str] = set()
@@ -72,6 +86,7 @@ class _Needed:
         pending = [(name, True) for name in manifests if name not in self.manifests]
         self.manifests.update(name for name, _ in pending)
         while pending:
+            _heed(self._unwanted)
             name, root = pending.pop()
             with suppress(MissingBlobError):
                 tree = self._shelf.tree(name, root=root)

@@ -52,7 +52,8 @@ def test_a_run_is_counted_with_its_requests_tokens_cost_and_calls(start_service)
 
 def test_the_queue_depth_counts_only_runs_that_a_slot_would_start(start_service):
     service = start_service(max_runs=1)
-    active = service.submit([DONE | HOLD])
+    active = service.submit([call("Glob", pattern="*"), DONE | HOLD])
+    active.wait_for_model(2)
     service.submit([DONE], {"resume": active.session_id})
     service.submit([DONE])
 
@@ -61,6 +62,7 @@ def test_the_queue_depth_counts_only_runs_that_a_slot_would_start(start_service)
     assert [shown["runs", status] for status in ("queued", "running", "waiting")] == [2, 1, 0]
     assert [shown[name] for name in ("queue_depth", "slots", "slots_taken", "nodes")] == [1, 1, 1, 1]
     assert shown["queue_age_seconds"] > 0
+    assert shown["tokens_total"] == 120, "a request counts before its run has ended"
     active.cancel()
 
 

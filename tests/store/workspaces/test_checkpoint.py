@@ -28,10 +28,9 @@ async def test_another_node_restores_everything_as_it_was(tmp_path):
     build(source, {f"wide/{n}": b"%d" % n for n in range(700)})
     copy.mkdir(parents=True)
     manifest = await nodes[0].checkpoint("t", "s")
-    assert nodes[1].holds("s") is None
     await nodes[1].restore("t", "s", manifest)
     assert read(copy) == read(source)
-    assert nodes[1].holds("s") == manifest == await nodes[1].checkpoint("t", "s")
+    assert manifest == await nodes[1].checkpoint("t", "s")
 
 
 async def test_the_stored_format_is_stable(workspaces, workspace):
@@ -115,7 +114,7 @@ async def test_an_edit_within_the_clock_tick_is_seen(workspaces, workspace, monk
 async def test_a_torn_stat_cache_is_ignored(workspaces, workspace, tmp_path):
     build(workspace, VARIED)
     manifest = await workspaces.checkpoint("t", "s")
-    os.truncate(tmp_path / "data/stat-caches/s", 100)
+    os.truncate(tmp_path / "data/stat-caches/s.workspace", 100)
     assert await workspaces.checkpoint("t", "s") == manifest
 
 

@@ -83,6 +83,18 @@ async def test_a_checkpoint_just_before_the_marker_is_spared(workspaces, old, as
     await assert_whole(old)
 
 
+async def test_a_cancelled_sweep_stops_and_lets_checkpoints_go_on(workspaces, old, stored, assert_whole, monkeypatch):
+    deleting, go_on, delete = threading.Event(), threading.Event(), FolderBlobs.delete
+    monkeypatch.setattr(FolderBlobs, "delete", lambda *arguments: (deleting.set(), go_on.wait(), delete(*arguments)))
+    blobs, sweep = stored(), asyncio.create_task(workspaces.collect("t", set(), an_hour_ago()))
+    await asyncio.to_thread(deleting.wait)
+    sweep.cancel()
+    await asyncio.wait([sweep])
+    go_on.set()
+    await assert_whole(await workspaces.checkpoint("t", "s"))
+    assert {path.stat().st_mtime for path in blobs} == {0}
+
+
 async def test_a_checkpoint_waits_for_a_sweep(workspaces, old, assert_whole, monkeypatch):
     deleting, go_on, delete = threading.Event(), threading.Event(), FolderBlobs.delete
     monkeypatch.setattr(FolderBlobs, "delete", lambda *arguments: (deleting.set(), go_on.wait(), delete(*arguments)))
