@@ -33,7 +33,7 @@ def test_the_demo_fixes_the_test_serves_on_and_leaves_nothing_behind(tmp_path):
                 output += line
             for expected in ("scripted model", "FAILED (failures=1)", "> Edit cart.py", "Run succeeded. Cost: $0.0"):
                 assert expected in output
-            url, key = re.search(r"Console: (\S+)/console\nKey: (\S+)", output).groups()
+            url, key = re.search(r"Console: (\S+)/console#key=(\S+)\nKey: \2\n", output).groups()
             runs = httpx.get(f"{url}/runs", headers={"authorization": f"Bearer {key}"}, trust_env=False).json()
             assert [run["status"] for run in runs["data"]] == ["succeeded"]
             children = descendants(process.pid)
@@ -52,7 +52,8 @@ def test_the_demo_uses_the_given_key_and_fails_on_a_claim_without_a_fix(model, m
     finally:
         script.remove()
     output = capsys.readouterr().out
-    assert all(part in output for part in ("real model", "All fixed!", "not proven")), output
+    assert all(part in output for part in ("real model", "All fixed!", "not proven", "--keep-serving")), output
+    assert "/console" not in output
 
 
 def test_a_port_in_use_is_named(capsys):

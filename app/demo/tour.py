@@ -55,9 +55,12 @@ def _tour(stack: ExitStack, console: Console, keep_serving: bool, port: int) -> 
     with httpx.Client(base_url=url, headers=headers, timeout=120, trust_env=False) as http:
         fixed = _judge(console, http, _play(console, http, prompt))
 
-    console.print(f"Console: {url}/console" + ("" if keep_serving else " (stays up with --keep-serving)"))
-    if keep_serving:
-        console.print(f"Key: {key}\nCtrl-C stops the service and deletes its data.")
+    if not keep_serving:
+        console.print("The service stops now. To see the run in the console, use `runyard demo --keep-serving`.")
+    else:
+        # Not wrapped, so that the link stays whole in a narrow terminal.
+        console.print(f"Console: {url}/console#key={key}\nKey: {key}", soft_wrap=True)
+        console.print("Ctrl-C stops the service and deletes its data.")
         with suppress(KeyboardInterrupt):
             service.wait()
     return fixed
