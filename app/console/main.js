@@ -16,4 +16,6 @@ function Console() {
 }
 
 applyTheme();
+// A `#key=` link that differs from the open address only in its fragment loads nothing by itself.
+addEventListener("hashchange", () => location.reload());
 render(html`<${Console} />`, document.body);

@@ -1,6 +1,6 @@
 // Follows an event stream. EventSource cannot send a key, so this reads it with fetch.
 
-import { ApiError, send } from "./api.js";
+import { ApiError, get, path, send } from "./api.js";
 import { sleep, visible } from "./waiting.js";
 
 const RETRY_MS = [250, 500, 1000, 2000];
@@ -24,9 +24,10 @@ export async function follow(url, signal, onEvents, onLink) {
       onLink(true);
       if (response.status === 204) return;
       for await (const frames of batches(response.body)) {
+        const events = await Promise.all(frames.map((frame) => eventOf(frame, either)));
         lastId = frames.findLast((frame) => frame.id)?.id ?? lastId;
         failures = 0;
-        onEvents(frames.map(({ id, data }) => ({ ...JSON.parse(data), event_id: id && Number(id) })));
+        onEvents(events);
       }
     } catch (error) {
       if (error instanceof ApiError && !error.passing) throw error;
@@ -36,6 +37,13 @@ export async function follow(url, signal, onEvents, onLink) {
     }
     await sleep(RETRY_MS[failures++] ?? RETRY_MS.at(-1));
   }
+}
+
+/** An event that was shortened to fit its frame is fetched whole, so that nobody approves or edits part of a call. */
+async function eventOf({ id, data }, signal) {
+  const sent = JSON.parse(data);
+  const event = sent.content_url ? await get(path`/sessions/${sent.session_id}/events/${id}`, signal) : sent;
+  return Object.assign(event, { event_id: id && Number(id) });
 }
 
 /** The whole frames that each chunk completes. The service ends lines with LF, and sends a frame's data as one. */

@@ -5,7 +5,7 @@ import { useGet } from "../core/hooks.js";
 import { link } from "../core/router.js";
 import { html } from "../core/view.js";
 import { Button, Page } from "../ui/controls.js";
-import { RequestCard } from "../ui/request.js";
+import { RequestCard } from "../ui/request/card.js";
 import { Empty, Loaded } from "../ui/states.js";
 
 export function ApprovalsPage({ inbox }) {

@@ -6,7 +6,7 @@ import { useAll, useList } from "../core/hooks.js";
 import { can } from "../core/identity.js";
 import { link } from "../core/router.js";
 import { html } from "../core/view.js";
-import { Json } from "../ui/code.js";
+import { Json, revealed } from "../ui/code.js";
 import { DialogButton, DownloadButton, Facts, Page, Status } from "../ui/controls.js";
 import { Dialog } from "../ui/dialog.js";
 import { Empty } from "../ui/states.js";
@@ -33,7 +33,7 @@ const COLUMNS = [
     cell: (row) =>
       html`<${DialogButton} kind="row-link" dialog=${(close) => html`<${Entry} row=${row} onClose=${close} />`}>${action(row)}<//>`,
   },
-  { label: "Subject", kind: "main", cell: (row) => html`<span class="mono">${subject(row)}</span>` },
+  { label: "Subject", kind: "main", cell: (row) => html`<span class="mono">${revealed(subject(row))}</span>` },
   { label: "Decision", cell: (row) => html`<${Status} value=${row.decision ?? "waiting"} />` },
   { label: "Decided by", kind: "extra muted", cell: (row) => (row.decided_by ? reason(row.decided_by) : NONE) },
   { label: "Outcome", kind: "extra muted", cell: (row) => words(row.outcome ?? NONE) },
@@ -62,7 +62,7 @@ function Entry({ row, onClose }) {
     ["Decision", html`<${Status} value=${row.decision ?? "waiting"} />`],
     ["Decided by", row.decided_by && reason(row.decided_by)],
     ["Outcome", row.outcome],
-    ["Took", row.duration_ms && duration(row.duration_ms)],
+    ["Took", row.duration_ms > 0 && duration(row.duration_ms)],
     ["User", row.user],
     ["Run", row.run_id && html`<a class="mono" href=${link(`/runs/${row.run_id}`)}>${row.run_id}</a>`],
     ["Subagent", row.agent],

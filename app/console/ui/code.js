@@ -1,11 +1,11 @@
-// Text that must be shown exactly: commands, output and JSON.
+// Text that must be shown exactly: commands, output, JSON and prompts.
 
 import { plural, pretty } from "../core/format.js";
 import { classes, html } from "../core/view.js";
 import { useState } from "../vendor/preact.js";
 import { Button, CopyButton } from "./controls.js";
 
-const CLIP_CHARS = 20_000;
+const CLIP_CHARS = 50_000;
 const UNSEEN = /((?![\t\n]|\r\n|\r$)[\p{Cc}\p{Bidi_Control}\u200b\u2060\ufeff\u{e0000}-\u{e007f}])/u;
 
 /** Names the characters that hide or reorder text, with which a command could pass for another. */
@@ -14,15 +14,30 @@ export function revealed(text) {
   return text.split(UNSEEN).map((part, index) => (index % 2 ? html`<mark>${name(part)}</mark>` : part));
 }
 
+/** The start of a long text, and a button for the rest. */
+function useClipped(text, whole) {
+  const [unclipped, setUnclipped] = useState(false);
+  if (whole || unclipped || text.length <= CLIP_CHARS) return [text];
+  const rest = plural(text.length - CLIP_CHARS, "more character");
+  return [
+    text.slice(0, CLIP_CHARS),
+    html`<${Button} kind="quiet" onClick=${() => setUnclipped(true)}>Show ${rest}<//>`,
+  ];
+}
+
 /** Long text is clipped, and scrolls, unless it must be seen `whole`. */
 export function Code({ text, tone, whole }) {
-  const [unclipped, setUnclipped] = useState(false);
-  const hidden = whole || unclipped ? 0 : Math.max(0, text.length - CLIP_CHARS);
+  const [shown, more] = useClipped(text, whole);
   return html`<div class=${classes("code", tone, whole && "whole")}>
-    <pre>${revealed(text.slice(0, text.length - hidden))}</pre>
+    <pre>${revealed(shown)}</pre>
     <div class="corner"><${CopyButton} text=${text} /></div>
-    ${hidden > 0 && html`<${Button} kind="quiet" onClick=${() => setUnclipped(true)}>Show ${plural(hidden, "more character")}<//>`}
+    ${more}
   </div>`;
+}
+
+export function Plain({ text }) {
+  const [shown, more] = useClipped(text);
+  return html`<div class="plain">${shown}</div>${more}`;
 }
 
 export const Json = ({ value, ...rest }) => html`<${Code} text=${pretty(value)} ...${rest} />`;

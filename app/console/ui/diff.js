@@ -41,7 +41,7 @@ export function FileDiff({ name, remark, hunks, numbered }) {
       <span class="mono">${revealed(name)}</span><span class="muted">${remark}</span>
       ${lines.length > 0 && html`<span class="count"><ins>+${count("+")}</ins> <del>−${count("-")}</del></span>`}
     </header>
-    <${Windowed} rows=${lines} draw=${draw} rowHeight=${20} />
+    <div class="lines"><${Windowed} rows=${lines} draw=${draw} rowHeight=${20} /></div>
   </div>`;
 }
 

@@ -5,7 +5,7 @@ import { sum } from "../core/format.js";
 import { html } from "../core/view.js";
 import { Lexer } from "../vendor/marked.js";
 import { h, useMemo } from "../vendor/preact.js";
-import { Code } from "./code.js";
+import { Code, Plain } from "./code.js";
 
 // The parser's time can grow with the square of a paragraph's emphasis marks. Past these limits, text is shown plain.
 const MAX_CHARS = 50_000;
@@ -14,7 +14,7 @@ const MAX_MARK_PAIRS = 2000 ** 2;
 const ENTITIES = { "&amp;": "&", "&lt;": "<", "&gt;": ">", "&quot;": '"', "&nbsp;": "\u00a0" };
 
 export function Markdown({ text }) {
-  return useMemo(() => parsed(text) ?? html`<div class="plain">${text}</div>`, [text]);
+  return useMemo(() => parsed(text) ?? html`<${Plain} text=${text} />`, [text]);
 }
 
 function parsed(text) {

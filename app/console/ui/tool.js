@@ -2,7 +2,7 @@
 
 import { words } from "../core/format.js";
 import { html } from "../core/view.js";
-import { Code, Json } from "./code.js";
+import { Code, Json, revealed } from "./code.js";
 import { Replacement } from "./diff.js";
 import { Markdown } from "./markdown.js";
 
@@ -51,15 +51,21 @@ const VIEWS = new Map(
   }),
 );
 
+/** The fields that the tool's own view shows, if it has one and the input fits it. */
+export function textFields(name, input) {
+  const [fields] = VIEWS.get(name) ?? [];
+  return fields?.every((field) => typeof input?.[field] === "string") ? fields : undefined;
+}
+
 /** All of the input is shown: what the tool's view leaves out follows it. */
 export function ToolInput({ name, input, whole }) {
-  const [fields, view] = VIEWS.get(name) ?? [];
-  if (!fields?.every((field) => typeof input?.[field] === "string"))
-    return html`<${Json} value=${input} whole=${whole} />`;
+  const fields = textFields(name, input);
+  if (!fields) return html`<${Json} value=${input} whole=${whole} />`;
+  const [, view] = VIEWS.get(name);
   const rest = Object.entries(input).filter(
     ([field, value]) => !fields.includes(field) && value !== null && value !== false,
   );
   const text = (value) => (typeof value === "string" ? value : JSON.stringify(value));
   return html`${view(...fields.map((field) => input[field]), whole)}
-    ${rest.map(([field, value]) => html`<p class="hint">${words(field)}: ${text(value)}</p>`)}`;
+    ${rest.map(([field, value]) => html`<p class="hint">${words(field)}: ${revealed(text(value))}</p>`)}`;
 }

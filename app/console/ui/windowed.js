@@ -4,6 +4,7 @@ import { html } from "../core/view.js";
 import { useLayoutEffect, useRef, useState } from "../vendor/preact.js";
 
 const PART_ROWS = 30;
+const AHEAD = "1000px 0px";
 
 export function Windowed({ rows, draw, rowHeight }) {
   const parts = [];
@@ -24,7 +25,7 @@ function Part({ rows, draw, guess, eager }) {
       const { isIntersecting, boundingClientRect, target } = entries.at(-1);
       setGap(isIntersecting || target.contains(document.activeElement) ? null : boundingClientRect.height);
     }
-    const observer = new IntersectionObserver(update, { rootMargin: "1200px 0px" });
+    const observer = new IntersectionObserver(update, { rootMargin: AHEAD, scrollMargin: AHEAD });
     observer.observe(box.current);
     return () => observer.disconnect();
   }, []);

@@ -1,5 +1,4 @@
 import { patch, path, post } from "../../core/api.js";
-import { money, words } from "../../core/format.js";
 import { useForm } from "../../core/hooks.js";
 import { lines, number } from "../../core/parse.js";
 import { link } from "../../core/router.js";
@@ -19,8 +18,10 @@ const LISTS = { models: "Models", tools: "Tools", modes: "Permission modes", hos
 const NOTHING = "(none)";
 
 function limitTags({ limits }) {
-  const shown = (name, value) => (name.endsWith("_usd") ? money(value) : (value.length ?? value));
-  return html`<${Tags} values=${Object.entries(limits).map(([name, value]) => `${words(name)}: ${shown(name, value)}`)} />`;
+  const tags = Object.entries({ ...AMOUNTS, ...LISTS })
+    .filter(([name]) => name in limits)
+    .map(([name, label]) => `${label}: ${limits[name].length ?? limits[name]}`);
+  return html`<${Tags} values=${tags} />`;
 }
 
 const COLUMNS = [

@@ -43,11 +43,13 @@ export function toBody(form) {
   return { prompt: form.prompt, ...filled({ ...rest, workspace }) };
 }
 
+/** The body goes in on stdin, as an argument cannot be as long as a file. */
 export function asCurl(body) {
-  const quoted = `'${JSON.stringify(body, null, 2).replaceAll("'", "'\\''")}'`;
   return `curl ${location.origin}/runs \\
   -H "Authorization: Bearer $RUNYARD_KEY" \\
-  --json ${quoted}`;
+  --json @- <<'END'
+${JSON.stringify(body, null, 2)}
+END`;
 }
 
 export function asPython(body) {

@@ -3,8 +3,8 @@
 import { duration, plural, textOf, words } from "../../core/format.js";
 import { useRedraw } from "../../core/hooks.js";
 import { classes, html } from "../../core/view.js";
-import { Code } from "../../ui/code.js";
-import { DownloadButton, Status } from "../../ui/controls.js";
+import { Code, revealed } from "../../ui/code.js";
+import { Status } from "../../ui/controls.js";
 import { Icon } from "../../ui/icon.js";
 import { gist, reason, ToolInput, toolIcon } from "../../ui/tool.js";
 
@@ -27,11 +27,9 @@ export function Fold({ row, kind, summary, startsOpen = false, children: body })
 
 export function Call({ row, view, children: thread }) {
   const verdict = view.verdicts.get(row.callId);
-  const asking =
-    !row.outcome && [...view.transcript.requests.values()].some((request) => request.tool_use_id === row.callId);
-  const state = row.outcome ?? (asking ? "waiting" : "running");
+  const state = row.outcome ?? (view.transcript.waitsOn(row.callId) ? "waiting" : "running");
   const summary = html`<${Icon} name=${toolIcon(row.name)} /><b>${row.name}</b>
-    <span class="gist mono">${gist(verdict?.input ?? row.input)}</span>
+    <span class="gist mono">${revealed(gist(verdict?.input ?? row.input))}</span>
     ${row.rows.length > 0 && html`<span class="muted">${plural(row.rows.filter((own) => own.kind === "call").length, "call")}</span>`}
     ${verdict?.decision && html`<span class=${classes("verdict", verdict.decision)}>${reason(verdict.decided_by)}</span>`}
     ${state !== "succeeded" && html`<${Status} value=${state} />`}
@@ -42,7 +40,7 @@ export function Call({ row, view, children: thread }) {
 }
 
 function Details({ row, verdict, thread }) {
-  const changed = verdict?.input && !row.wholeUrl && differs(row.input, verdict.input);
+  const changed = verdict?.input && differs(row.input, verdict.input);
   const failed = row.outcome !== "succeeded";
   // A diff, or a subagent's own last words, already say what such a result would.
   const repeats = !failed && (["Edit", "Write"].includes(row.name) || row.rows.length > 0);
@@ -52,8 +50,7 @@ function Details({ row, verdict, thread }) {
     ${thread}
     ${output && html`<${Code} text=${output} tone=${failed && "bad"} />`}
     ${row.output && html`<${Attachments} content=${row.output} />`}
-    ${row.outputUrl && html`<${DownloadButton} kind="quiet" url=${row.outputUrl} name="event.json">This is shortened. Get all of it<//>`}
-    ${verdict?.decision && html`<p class="hint">${verdict.decision === "allow" ? "Allowed" : "Denied"} · ${reason(verdict.decided_by)}</p>`}`;
+    <p class="hint decided">${verdict?.decision && `${verdict.decision === "allow" ? "Allowed" : "Denied"} · ${reason(verdict.decided_by)}`}</p>`;
 }
 
 /** The service fills in defaults and makes paths absolute, and neither is a change worth showing. */

@@ -3,8 +3,7 @@
 import { compact, duration, money, plural, promptTokens, textOf, words } from "../../core/format.js";
 import { link } from "../../core/router.js";
 import { classes, html } from "../../core/view.js";
-import { Json } from "../../ui/code.js";
-import { DownloadButton } from "../../ui/controls.js";
+import { Json, Plain } from "../../ui/code.js";
 import { Icon } from "../../ui/icon.js";
 import { Markdown } from "../../ui/markdown.js";
 import { Empty, Failure, Loading, Notice } from "../../ui/states.js";
@@ -29,10 +28,7 @@ function mentions(row, wanted) {
 
 function Thread({ rows, agent, view }) {
   const draw = (row) => html`<div key=${row.id} class=${classes("row", `is-${row.kind}`, row.undone && "undone")}>
-    <div>
-      <${ROWS[row.kind]} row=${row} view=${view} />
-      ${row.wholeUrl && html`<${DownloadButton} kind="quiet" url=${row.wholeUrl} name="event.json">This is shortened. Get all of it<//>`}
-    </div>
+    <div><${ROWS[row.kind]} row=${row} view=${view} /></div>
     ${row.reply && html`<${TurnCost} ...${row.reply} />`}
   </div>`;
   return html`<${Windowed} rows=${rows} draw=${draw} rowHeight=${44} />
@@ -60,13 +56,13 @@ function Result({ row: { result, runId }, view }) {
 
 const ROWS = {
   prompt: ({ row }) =>
-    html`<div class="prompt"><div class="plain">${textOf(row.content)}</div><${Attachments} content=${row.content} /></div>`,
+    html`<div class="prompt"><${Plain} text=${textOf(row.content)} /><${Attachments} content=${row.content} /></div>`,
   text: ({ row }) => html`<${Markdown} text=${row.text} />`,
   note: ({ row }) => html`<p class="note">${row.text}</p>`,
   result: Result,
   aside: ({ row }) => html`<${Fold} row=${row} kind="aside"
     summary=${html`<${Icon} name=${row.icon ?? "Info"} />${row.label}<span class="gist">${row.text.slice(0, 200)}</span>`}
-  >${() => html`<div class="plain muted">${row.text || "The provider gave no text."}</div>`}<//>`,
+  >${() => html`<${Plain} text=${row.text || "The provider gave no text."} />`}<//>`,
   call: ({ row, view }) => html`<${Call} row=${row} view=${view}>
     ${row.name === "Agent" && html`<div class="subagent"><${Thread} rows=${row.rows} agent=${row.callId} view=${view} /></div>`}
   <//>`,

@@ -8,7 +8,7 @@ import { html } from "../../core/view.js";
 import { Json } from "../../ui/code.js";
 import { CopyButton, Page, Status, Tabs } from "../../ui/controls.js";
 import { Input } from "../../ui/fields.js";
-import { RequestCard } from "../../ui/request.js";
+import { RequestCard } from "../../ui/request/card.js";
 import { Loaded, Notice } from "../../ui/states.js";
 import { useEffect, useMemo, useState } from "../../vendor/preact.js";
 import { Composer, RunActions } from "./actions.js";

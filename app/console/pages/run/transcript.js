@@ -39,13 +39,18 @@ export class Transcript {
     return [...(this.#drafts.get(agent)?.values() ?? [])];
   }
 
+  /** Whether a call waits for an approval, a hook or a custom tool. */
+  waitsOn(callId) {
+    return [...this.requests.values()].some((request) => (request.tool_use_id ?? request.input.tool_use_id) === callId);
+  }
+
   /** Deltas are not replayed, so after a gap a draft would lack its middle. */
   dropDrafts() {
     this.#drafts.clear();
   }
 
   #row(event, fields) {
-    const row = { id: event.event_id, runId: event.run_id, wholeUrl: event.content_url, ...fields };
+    const row = { id: event.event_id, runId: event.run_id, ...fields };
     (this.calls.get(event.parent_tool_use_id)?.rows ?? this.rows).push(row);
     return row;
   }
@@ -78,7 +83,7 @@ export class Transcript {
     const { content } = event.message;
     const call = this.calls.get(content[0]?.tool_use_id);
     if (call) {
-      Object.assign(call, { output: content[0].content, outcome: event.outcome, outputUrl: event.content_url });
+      Object.assign(call, { output: content[0].content, outcome: event.outcome });
       this.#openCalls.delete(call);
     } else if (content[0]?.type === "tool_result") {
       this.#row(event, {

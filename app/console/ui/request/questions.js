@@ -1,9 +1,9 @@
 // AskUserQuestion: it is answered by allowing the call with `answers` added to its input.
 
-import { html } from "../core/view.js";
-import { useId, useState } from "../vendor/preact.js";
-import { Button } from "./controls.js";
-import { Check, Form, Input } from "./fields.js";
+import { html } from "../../core/view.js";
+import { useId, useState } from "../../vendor/preact.js";
+import { Button } from "../controls.js";
+import { Check, Form, Input } from "../fields.js";
 
 export function Questions({ request, answer }) {
   const { questions } = request.input;
@@ -35,6 +35,7 @@ function Question({ question, options, multiSelect, reply, onChange }) {
       ({ label, description }) => html`<${Check} type=${multiSelect ? "checkbox" : "radio"} name=${name} label=${label}
         hint=${description} value=${reply.chosen.includes(label)} onChange=${(on) => choose(label, on)} />`,
     )}
-    <${Input} aria-label="In your own words" placeholder="In your own words" value=${reply.own} onChange=${write} />
+    <${Input} aria-label="In your own words" placeholder="In your own words" required=${!reply.chosen.length}
+      value=${reply.own} onChange=${write} />
   </fieldset>`;
 }
