@@ -30,7 +30,7 @@ def session_choice(flags: Namespace) -> SessionChoice:
 
 def from_flags(flags: Namespace, paths: Paths) -> Json:
     if os.environ.get("CLAUDE_CODE_ENABLE_SDK_FILE_CHECKPOINTING", "").lower() in ("1", "true"):
-        raise RefusedError("enable_file_checkpointing is not supported: POST /sessions/{id}/rewind undoes a run.")
+        raise RefusedError("enable_file_checkpointing is not supported: to undo a run, `git apply -R` its diff.")
     tools, schema = flags.tools and names(flags.tools), flags.json_schema
     options = {
         "system_prompt": system_prompt(_text(flags, "system_prompt"), _text(flags, "append_system_prompt")),
@@ -59,7 +59,7 @@ def from_flags(flags: Namespace, paths: Paths) -> Json:
 
 
 def always_sent(options: Json) -> list[str]:
-    """What the options ask for is sent even where git ignores it, as it usually does local settings."""
+    """What the options name is sent even where git ignores it, as it usually does local settings."""
     local = _LOCAL_FILES if "local" in options["setting_sources"] else ()
     return [*local, *(each["path"] for each in options["plugins"] if each["path"] != ".")]
 

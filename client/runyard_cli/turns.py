@@ -53,6 +53,7 @@ class Turns:
         self._runyard, self._paths, self._lease, self._front = runyard, paths, lease, front
         self._rewind_to = choice.at if choice.keep and not choice.fork else None
         self._session_id = choice.resume or choice.new_id or str(uuid4())
+        self._seen: int | None = None
         self._tools: dict[str, str] = {}
         self._stale = self._refused = self._ran = False
         self.metadata: Json = {}
@@ -70,7 +71,7 @@ class Turns:
             if turn.interrupted:
                 return self.failure("The run was cancelled.", "cancelled")
             result = await self._follow(turn, options())
-            await self.mirror.bring_back()
+            await self.mirror.bring_back(self._seen)
         except (RunyardError, OSError) as error:
             if result is None:
                 self._refused |= isinstance(error, ApiError)
@@ -116,7 +117,7 @@ class Turns:
                     self._paths.remote = self._paths.remote or event["input"]["cwd"]
                 reached[event["id"]].set()
             elif event["type"] == "result":
-                result = self._translated(event)
+                result, self._seen = self._translated(event), event["event_id"]
             elif is_message(event):
                 self._front.show(self._translated(event))
                 if event.get("subtype") == "init":

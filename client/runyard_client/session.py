@@ -37,6 +37,10 @@ class Session:
         body: Json = {"grants": grants} | ({"ttl_s": ttl_s} if ttl_s else {})
         return str((await self._transport.json("POST", f"{self._path}/tokens", body=body))["token"])
 
+    def events(self, after: int = 0) -> AsyncIterator[Json]:
+        """The stored events of all its runs so far."""
+        return self._transport.pages(f"{self._path}/events", {"after": after})
+
     def files(self) -> AsyncIterator[Json]:
         """Each entry's `path`, `kind`, `size`, `mode` and `modified`."""
         return self._transport.pages(f"{self._path}/files", {"limit": 1000})

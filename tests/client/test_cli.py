@@ -36,6 +36,15 @@ def test_it_prints_the_answer_and_continues_the_folders_session(cli, model, fold
     assert "piped text" in str(second.requests()[0]["body"]["messages"])
 
 
+def test_resuming_at_a_message_takes_back_the_conversation_and_not_the_files(cli, model, folder):
+    script = model.script([say("Kept.")])
+    *_, kept, _ = json.loads(cli(script.marker, "--output-format=json", "--verbose").stdout)
+    cli("-c", model.script([WRITE, say("Undone.")]).marker, "--allowedTools=Write")
+    done = cli("-c", (last := model.script([DONE])).marker, "--resume-session-at", kept["uuid"])
+    told = str(last.requests()[0]["body"]["messages"])
+    assert ("Kept." in told, "Undone." in told, done.stderr, (folder / "a.txt").read_text()) == (True, False, "", "one")
+
+
 def test_a_stream_shows_the_folders_paths_and_only_named_variables_are_forwarded(cli, model, folder, monkeypatch):
     for name, value in {"SHOWN": "yes", "HIDDEN": "no", "RUNYARD_FORWARD_ENV": "SHOWN"}.items():
         monkeypatch.setenv(name, value)

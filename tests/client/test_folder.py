@@ -1,5 +1,6 @@
 """The folder and a real session. What the agent would do is done through the session's file routes."""
 
+import errno
 import os
 import subprocess
 
@@ -7,7 +8,8 @@ import pytest
 from runyard_cli.errors import RefusedError
 from runyard_cli.folder.disk import Disk, stays_inside
 from runyard_cli.folder.mirror import Mirror, SessionChoice
-from runyard_client import AgentOptions, Runyard
+from runyard_cli.folder.selection import select
+from runyard_client import AgentOptions, ApiError, Runyard, RunyardError
 
 from tests.support.steps import DONE, call
 
@@ -44,6 +46,7 @@ class Work:
         run = await self.runyard.start(self.model.script([call("Bash", command=command), DONE]).marker, options)
         [block] = [event["message"]["content"][0] async for event in run.events() if event["type"] == "user"]
         assert not block["is_error"], block
+        return await run.result()
 
 
 @pytest.fixture
@@ -102,8 +105,9 @@ async def test_nothing_is_read_or_written_through_a_link(work, folder, tmp_path)
     one = work()
     assert await one.sent() == set()
     await one.shell("mkdir out; echo 1 > out/x; echo 1 > out/y; echo 1 > up; ln -s ../outside away")
+    await one.shell("ln -s out/x via")
     await one.mirror.bring_back()
-    assert read(tmp_path / "outside") == {"x": "safe"} and not (folder / "away").is_symlink()
+    assert read(tmp_path / "outside") == {"x": "safe"} and sorted(os.listdir(folder)) == ["out", "up"]
     assert one.warnings.keys() == {"files_not_sent", "file_conflict", "files_not_returned"}
     assert "away" in await one.sent()
 
@@ -152,7 +156,7 @@ async def test_an_agent_cannot_have_an_ignored_file_sent(work, repository, comma
         assert ".env" not in await later.sent() or await later.mirror.session.read(".env") == b""
 
 
-@pytest.mark.parametrize("command", ["rm -rf .git", "rm -rf .git && git init -q"])
+@pytest.mark.parametrize("command", ["rm -rf .git", "rm -rf .git && git init -q", "rm .git/HEAD"])
 async def test_a_deleted_repository_stays_whole_here_and_goes_up_again(work, repository, command):
     await (one := work()).sent()
     await one.shell(command)
@@ -169,6 +173,81 @@ async def test_a_worktree_has_the_history_and_a_subfolder_has_not(work, reposito
     await linked.shell('git log | grep First && test -z "$(git status --short)"')
     fill(repository, {"src/.env": "secret"})
     assert await work(repository / "src").sent() == {"b.txt"}
+
+
+async def test_a_submodule_goes_without_its_history_and_keeps_its_settings(work, repository, tmp_path):
+    git(tmp_path, "clone", repository, "library")
+    git(repository, "-c", "protocol.file.allow=always", "submodule", "add", tmp_path / "library", "sub")
+    git(repository, "commit", "-m", "Add")
+    fill(repository, {"sub/.env": "secret"})
+    own = {path: (repository / path).read_text() for path in ("sub/.git", ".git/modules/sub/config")}
+    sent = await (one := work()).sent()
+    assert {path for path in sent if "sub/" in path} == {"sub/a.txt", "sub/.gitignore", "sub/src/b.txt"}
+    await one.shell(
+        'test -z "$(git status --short)" && printf 2 > sub/a.txt && rm sub/.gitignore && echo x > sub/.git && '
+        "mkdir -p .git/modules/sub && echo x > .git/modules/sub/config"
+    )
+    await one.mirror.bring_back()
+    assert {path: (repository / path).read_text() for path in own} == own
+    assert (repository / "sub/a.txt").read_text() == "2" and "sub/.env" not in await one.sent()
+
+
+async def test_a_git_folder_by_another_name_neither_goes_nor_comes_back(work, repository):
+    git(repository, "init", "--separate-git-dir=.store")
+    config = (repository / ".store/config").read_text()
+    sent = await (one := work()).sent()
+    assert not [path for path in sent if path.startswith(".store")]
+    await one.shell("mkdir -p .store/hooks && touch .store/hooks/pre-commit .store/config && git init -q --bare new")
+    await one.mirror.bring_back()
+    assert (repository / ".store/config").read_text() == config
+    assert not (repository / ".store/hooks/pre-commit").exists() and not (repository / "new").exists()
+    with pytest.raises(RefusedError, match="git's own folder"):
+        await work(repository / ".store").sent()
+
+
+def test_ignored_files_stay_here_in_a_plugin_and_in_a_folder_that_was_a_file(repository):
+    (repository / "a.txt").unlink()
+    fill(repository, dict.fromkeys(("a.txt/x", "a.txt/.env", "kit/x", "kit/.env", "own/x"), "1"))
+    fill(repository, {".gitignore": ".env\nown\n"})
+    chosen = select(Disk(repository), ["kit", "own"], ()).entries
+    assert {path for path in chosen if path.endswith(("/x", ".env"))} == {"a.txt/x", "kit/x", "own/x"}
+
+
+async def test_a_file_that_cannot_be_written_holds_nothing_back_and_is_not_lost(work, repository, monkeypatch):
+    def put(disk, path, *more, **named):
+        if path == "a.txt":
+            raise OSError(errno.ENOSPC, "No space")
+        return real(disk, path, *more, **named)
+
+    real = Disk.put
+    await (one := work(keep=False)).sent()
+    await one.shell("rm .gitignore; printf 2 | tee a.txt z.txt")
+    monkeypatch.setattr(Disk, "put", put)
+    with pytest.raises(RunyardError, match=r"a.txt \(No space\)"):
+        await one.mirror.bring_back()
+    assert (repository / "z.txt").exists() and ".env" not in await one.sent()
+    await one.mirror.aclose(unused=False)
+    monkeypatch.setattr(Disk, "put", real)
+    await one.mirror.bring_back()
+    assert (repository / "a.txt").read_text() == "2"
+    await one.mirror.aclose(unused=False)
+    with pytest.raises(ApiError, match="not_found"):
+        await one.mirror.session.get()
+
+
+@pytest.mark.parametrize("resumed", [True, False])
+async def test_a_rewind_takes_nothing_from_the_folder(work, folder, resumed):
+    fill(folder, {"a": "old"})
+    await (one := work()).sent()
+    first = await one.shell("true")
+    fill(folder, mine := {"a": "mine", "b": "mine"})
+    await one.sent()
+    await one.mirror.bring_back(first.event_id)
+    await one.mirror.session.rewind(before_run=first.run_id)
+    await (later := work(latest=True) if resumed else one).sent()
+    await later.mirror.bring_back()
+    assert (read(folder), await later.mirror.session.read("a")) == (mine, b"mine")
+    assert "session_rewound" in later.warnings
 
 
 async def test_a_resume_fetches_what_was_left_and_sends_what_changed(work, folder):
@@ -213,6 +292,7 @@ async def test_an_oversized_folder_and_the_home_folder_are_refused(work, folder,
         *("../x", "/x", "a/../../x", ".GIT/hooks/x", "a/.git", ".git./config", ".g\u200cit/config", ".git/config"),
         *(".git/hooks/x", ".git/commondir", ".git/objects/info/alternates", ".git/rebase-merge/git-rebase-todo"),
         *(".git/modules/m/config", ".git/refs/../config", ".git/refs/replace/a", ".git/info/attributes"),
+        ".git/refs/heads/main.lock",
     ],
 )
 def test_some_paths_are_never_written(folder, path):

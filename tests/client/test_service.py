@@ -19,7 +19,8 @@ from runyard_client import (
 
 from app.demo.launch import free_port
 from tests.support.receiver import Reply
-from tests.support.steps import DONE, call, say
+from tests.support.steps import DONE, HOLD, call, say
+from tests.support.waiting import wait_until
 
 pytestmark = pytest.mark.anyio
 
@@ -118,6 +119,20 @@ async def test_a_sessions_files_are_written_listed_read_and_removed(runyard, tmp
     with pytest.raises(ApiError) as gone:
         await session.get()
     assert (gone.value.status, gone.value.code) == (404, "not_found")
+
+
+async def test_a_run_is_steered_and_its_session_is_lent_to_a_browser(runyard, service, model):
+    script = model.script([call("Glob", pattern="*") | HOLD, DONE])
+    run = await runyard.start(script.marker)
+    await asyncio.to_thread(wait_until, script.requests)
+    await run.steer("Mind the tests.")
+    script.release()
+    result = await run.result()
+    assert "Mind the tests." in str(script.requests()[1]["body"]["messages"])
+    async with Runyard(key=await runyard.session(result.session_id).token(ttl_s=60)) as browser:
+        assert (await browser.get_run(run.id))["status"] == "succeeded"
+        with pytest.raises(ApiError, match="403"):
+            await browser.submit("Go.", AgentOptions(resume=result.session_id))
 
 
 async def test_a_webhook_is_verified(runyard, model, receiver):

@@ -20,8 +20,8 @@ class Disk:
     """A path's state is text that changes just when its kind, its content or its executable bit does."""
 
     def __init__(self, root: Path) -> None:
-        self.root = root
-        self.history = git.History.of(root)
+        self.root = root.resolve()
+        self.history = git.History.of(self.root)
 
     def locate(self, path: str) -> Path:
         return self.history.locate(path) if self.history and is_history(path) else self.root / path
@@ -63,12 +63,18 @@ class Disk:
             return bool(self.history and self.history.takes_back(path))
         return not any(map(_means_git, names))
 
-    def put(self, path: str, source: Path | None) -> None:
-        """Makes the path a folder, or else in one step the file or link at `source`. Its state must not be OTHER."""
+    def leads_out(self, path: str, target: str) -> bool:
+        """Whether such a link would lead out of the folder or into git's, by itself or through a link that is here."""
+        end = Path(os.path.realpath((self.root / path).parent / target))
+        inside = end.is_relative_to(self.root) and not any(map(_means_git, end.relative_to(self.root).parts))
+        return not (inside and stays_inside(path, target))
+
+    def put(self, path: str, source: Path | None, over: str | None) -> bool:
+        """Makes the path a folder, or in one step the file or link at `source`, if its state is still `over`."""
         target = self.root / path
         if source is None:
             target.mkdir(parents=True, exist_ok=True)
-            return
+            return True
         target.parent.mkdir(parents=True, exist_ok=True)
         # Beside the target, since only a rename within one file system is atomic.
         with tempfile.TemporaryDirectory(prefix=".runyard-", dir=target.parent) as beside:
@@ -76,7 +82,9 @@ class Disk:
             if target.is_file() and not (target.is_symlink() or new.is_symlink()):
                 kept = stat.S_IMODE(target.stat().st_mode) & 0o666
                 new.chmod(kept | ((kept & 0o444) >> 2 if new.stat().st_mode & 0o100 else 0))
-            new.replace(target)
+            if unchanged := self.state(path) == over:
+                new.replace(target)
+        return unchanged
 
     def remove(self, path: str) -> None:
         """A folder that still holds something stays."""

@@ -3,12 +3,14 @@
 import os
 import re
 import subprocess
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
 
 from runyard_cli.errors import RefusedError
 
+HEAD = ".git/HEAD"
 INDEX = ".git/index"
 CONFIG = ".git/config"
 MARK = ".git/runyard-copy"
@@ -54,6 +56,11 @@ def governs(folder: Path) -> bool:
     return inside and run(folder, "check-ignore", "-q", str(folder)).returncode != 0
 
 
+def is_repository(has: Callable[[str], bool]) -> bool:
+    """Whether git would take a folder for a .git, whatever its name, and so obey the config and the hooks in it."""
+    return has("HEAD") and (has("commondir") or (has("objects") and has("refs")))
+
+
 def unignored(folder: Path) -> list[str]:
     listed = output(folder, "ls-files", "-z", "--cached", "--others", "--exclude-standard")
     return [name.rstrip("/") for name in listed.split("\0") if name]
@@ -86,7 +93,12 @@ class History:
 
     def takes_back(self, path: str) -> bool:
         plain = self.own == self.root / ".git" and not self.own.is_symlink()
-        return plain and path.startswith(".git/") and bool(_RETURNING.fullmatch(path))
+        return (
+            plain
+            and path.startswith(".git/")
+            and not path.casefold().endswith(".lock")
+            and bool(_RETURNING.fullmatch(path))
+        )
 
     def config(self) -> bytes:
         """The format of the repository and the author's name. No remote, helper or header, which may hold a token."""

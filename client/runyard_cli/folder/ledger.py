@@ -5,6 +5,7 @@ import json
 import os
 import time
 from contextlib import suppress
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
 
@@ -21,6 +22,15 @@ class Shared(NamedTuple):
 
 
 Ledger = dict[str, Shared]
+
+
+@dataclass
+class Record:
+    ledger: Ledger = field(default_factory=dict)
+    withheld: set[str] = field(default_factory=set)
+    """Paths that the session is not sent, though git no longer ignores them."""
+    seen: int | None = None
+    """The id of the last result whose changes came back."""
 
 
 def stamp_of(status: os.stat_result) -> str | None:
@@ -40,18 +50,17 @@ class Ledgers:
         latest = max(self._folder.glob(f"{self._prefix}.*.json"), key=os.path.getmtime, default=None)
         return latest.name.split(".")[1] if latest else None
 
-    def load(self, session_id: str) -> tuple[Ledger, set[str]]:
-        """The ledger, and the paths that are withheld from the session."""
+    def load(self, session_id: str) -> Record:
         with suppress(OSError, ValueError):
-            rows, withheld = json.loads(self._file(session_id).read_bytes())
-            return {path: Shared(*row) for path, row in rows.items()}, set(withheld)
-        return {}, set()
+            rows, withheld, seen = json.loads(self._file(session_id).read_bytes())
+            return Record({path: Shared(*row) for path, row in rows.items()}, set(withheld), seen)
+        return Record()
 
-    def save(self, session_id: str, ledger: Ledger, withheld: set[str]) -> None:
+    def save(self, session_id: str, record: Record) -> None:
         with suppress(OSError):
             self._folder.mkdir(0o700, parents=True, exist_ok=True)
             draft = self._file(session_id).with_suffix(f".{os.getpid()}")
-            draft.write_text(json.dumps([ledger, sorted(withheld)]))
+            draft.write_text(json.dumps([record.ledger, sorted(record.withheld), record.seen]))
             draft.replace(self._file(session_id))
 
     def forget(self, session_id: str) -> None:

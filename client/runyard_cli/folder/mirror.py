@@ -5,15 +5,16 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from runyard_client import ApiError, Runyard, Session
+from runyard_client import ApiError, Runyard, RunyardError, Session
 from runyard_client.session import Progress
 
 from runyard_cli.errors import RefusedError
 from runyard_cli.folder.disk import FOLDER, Disk
-from runyard_cli.folder.ledger import Ledger, Ledgers, Shared
+from runyard_cli.folder.ledger import Ledgers, Record, Shared
 from runyard_cli.folder.returning import bring_back
 from runyard_cli.folder.selection import select
 from runyard_cli.folder.sending import send
+from runyard_cli.stdio import complain
 
 _NAMED = 10
 
@@ -34,11 +35,10 @@ class Mirror:
     def __init__(self, runyard: Runyard, root: Path, choice: SessionChoice, warn: Callable[[str, str], None]) -> None:
         self._runyard, self._root, self._choice, self._warn = runyard, root, choice, warn
         self._ledgers = Ledgers(runyard.transport.url, root)
-        self._ledger: Ledger = {}
-        self._withheld: set[str] = set()
+        self._record = Record()
         self._lock = asyncio.Lock()
         self._left_out: set[str] = set()
-        self._ours = False
+        self._ours = self._unfetched = self._conflicted = False
         self.session: Session | None = None
         self.changed: set[str] = set()
         """The files that have been written or removed here."""
@@ -46,27 +46,33 @@ class Mirror:
     async def send(self, also: Sequence[str] = (), progress: Progress | None = None) -> Session:
         """`also` are paths to send even if git ignores them."""
         disk = Disk(self._root)
-        if self.session is None and (source := self._source()):
+        if self.session:
+            await self._outlast_rewind(disk, self.session)
+        elif source := self._source():
             await self._reopen(disk, source)
-        chosen = await asyncio.to_thread(select, disk, also, self._withheld)
-        if left_out := set(chosen.left_out) - self._left_out:
+        chosen = await asyncio.to_thread(select, disk, also, self._record.withheld)
+        if left_out := chosen.left_out - self._left_out:
             self._left_out |= left_out
-            why = "links that leave the folder, special or unreadable files, and names that are not UTF-8"
+            why = "outward links, bare repositories, special or unreadable files, and names that are not UTF-8"
             self._warn("files_not_sent", f"Not sent: {_some(left_out)}. The folder is sent without {why}.")
         try:
-            await send(disk, chosen, self._open(), self._ledger, progress)
+            await send(disk, chosen, self._open(), self._record.ledger, progress)
         finally:
             self._save()
         return await self._open()
 
-    async def bring_back(self) -> None:
+    async def bring_back(self, seen: int | None = None) -> None:
+        """`seen` is the event id of the result that these changes belong to."""
         assert self.session
         async with self._lock:
+            self._unfetched, self._record.seen = True, seen or self._record.seen
             try:
-                outcome = await bring_back(Disk(self._root), self.session, self._ledger)
-                self._withheld |= outcome.exposed
+                outcome = await bring_back(Disk(self._root), self.session, self._record.ledger)
+                self._record.withheld |= outcome.exposed
             finally:
                 self._save()
+            self._unfetched = bool(outcome.failed)
+        self._conflicted |= bool(outcome.conflicts)
         self.changed.update(outcome.applied)
         if outcome.conflicts:
             message = f"Kept as it is here, having changed meanwhile or never been sent: {_some(outcome.conflicts)}."
@@ -80,10 +86,14 @@ class Mirror:
         if outcome.refused:
             why = "git's own settings and hooks, new repositories and links that leave the folder stay in the session"
             self._warn("files_not_returned", f"Not brought back: {_some(outcome.refused)}. For safety, {why}.")
+        if outcome.failed:
+            raise RunyardError(f"Cannot write {_some(outcome.failed)}. It is kept in the session {self.session.id}.")
 
     async def aclose(self, *, unused: bool) -> None:
         """A session whose only prompt was refused must not become the folder's latest."""
-        if self.session and self._ours and (unused or not self._choice.keep):
+        if self.session and not self._choice.keep and (self._unfetched or self._conflicted):
+            complain(f"The session {self.session.id} is not deleted, since it holds changes that did not come back.")
+        elif self.session and self._ours and (unused or not self._choice.keep):
             await self.session.delete()
             self._ledgers.forget(self.session.id)
         self._ledgers.prune()
@@ -95,7 +105,7 @@ class Mirror:
 
     def _save(self) -> None:
         if self.session:
-            self._ledgers.save(self.session.id, self._ledger, self._withheld)
+            self._ledgers.save(self.session.id, self._record)
 
     def _source(self) -> str | None:
         return self._choice.resume or (self._ledgers.latest_session() if self._choice.latest else None)
@@ -115,16 +125,29 @@ class Mirror:
                 raise RefusedError(f"No conversation found with session ID: {source}") from None
             raise
         self.session, self._ours = session, session.id != source
-        ledger, self._withheld = self._ledgers.load(source)
+        self._record = self._ledgers.load(source)
         if self._ours:
-            # The folder is the truth for a copy: whatever differs is sent, and whatever is not here is removed.
-            async for row in session.files():
-                state = FOLDER if row["kind"] == FOLDER else "copied"
-                self._ledger[row["path"]] = Shared(state if disk.may_write(row["path"]) else None, row["version"])
-        elif ledger:
-            # A command that was killed has left its changes in the session.
-            self._ledger = ledger
-            await self.bring_back()
+            await self._overrule(disk, session)
+        elif self._record.ledger and not await self._outlast_rewind(disk, session):
+            await self.bring_back()  # A command that was killed has left its changes in the session.
+
+    async def _outlast_rewind(self, disk: Disk, session: Session) -> bool:
+        """A rewind also undoes what was edited and committed here since, so it must not reach the folder."""
+        if self._record.seen is None:
+            return False
+        rewinds = [each async for each in session.events(self._record.seen) if each.get("subtype") == "rewound"]
+        if rewinds:
+            await self._overrule(disk, session)
+            self._warn("session_rewound", "The session was rewound. The folder stays as it is, and is sent again.")
+        return bool(rewinds)
+
+    async def _overrule(self, disk: Disk, session: Session) -> None:
+        """Makes the folder the truth: all of it is sent, and whatever is not here is removed."""
+        ledger = {}
+        async for row in session.files():
+            state = FOLDER if row["kind"] == FOLDER else "copied"
+            ledger[row["path"]] = Shared(state if disk.may_write(row["path"]) else None, row["version"])
+        self._record = Record(ledger, self._record.withheld)
 
 
 def _some(paths: Sequence[str] | set[str]) -> str:

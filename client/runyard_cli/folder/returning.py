@@ -1,17 +1,20 @@
 """Brings what changed in a session's workspace into the folder. What changed here meanwhile always wins."""
 
 import asyncio
+import os
 import shutil
 import tarfile
 import tempfile
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
+from functools import cache
 from pathlib import Path
 
 from runyard_client import ApiError, Session
 from runyard_client.messages import Json
 
 from runyard_cli.folder import git
-from runyard_cli.folder.disk import FOLDER, OTHER, Disk, is_history, stays_inside
+from runyard_cli.folder.disk import FOLDER, OTHER, Disk, is_history, parents
 from runyard_cli.folder.ledger import Ledger, Shared
 from runyard_cli.folder.selection import Scale, unignored
 
@@ -27,6 +30,8 @@ class Outcome:
     applied: list[str] = field(default_factory=list)
     conflicts: list[str] = field(default_factory=list)
     refused: list[str] = field(default_factory=list)
+    failed: list[str] = field(default_factory=list)
+    """Each path that could not be written, with the cause. It is tried again next time."""
     exposed: set[str] = field(default_factory=set)
     """Local files that git ignored until the session's .gitignore or index came back."""
     history_kept: bool = False
@@ -46,11 +51,12 @@ async def bring_back(disk: Disk, session: Session, ledger: Ledger) -> Outcome:
     rows = {row["path"]: row async for row in session.files()}
     outcome, wanted = Outcome(), dict[str, Json]()
     scale = Scale("What the agent wrote", f"It is kept in the session {session.id}.")
+    in_repository = _repositories(disk, rows)
     for path, row in rows.items():
         known = ledger.get(path)
         if known and (known.version == row["version"] or known.state == FOLDER == row["kind"]):
             continue
-        if disk.may_write(path):
+        if disk.may_write(path) and not in_repository(path):
             scale.add(path, row["size"])
             wanted[path] = row
         else:
@@ -62,6 +68,20 @@ async def bring_back(disk: Disk, session: Session, ledger: Ledger) -> Outcome:
         gone = [path for path in ledger if path not in rows]
         await asyncio.to_thread(_Merge(disk, ledger, outcome).run, wanted, sources, gone)
     return outcome
+
+
+def _repositories(disk: Disk, paths: Iterable[str]) -> Callable[[str], bool]:
+    """Tells whether a path is in a .git by another name: one that is here, or would be with the session's files."""
+    theirs = {path.casefold() for path in paths}
+
+    @cache
+    def is_one(folder: str) -> bool:
+        def has(name: str) -> bool:
+            return (path := os.path.join(folder, name)).casefold() in theirs or os.path.lexists(disk.root / path)
+
+        return not (disk.history and folder in ("", ".git")) and git.is_repository(has)
+
+    return lambda path: any(map(is_one, [path, *parents(path), ""]))
 
 
 async def _fetch(session: Session, rows: list[Json], staging: Path) -> dict[str, Path]:
@@ -115,34 +135,47 @@ class _Merge:
         for path in sorted(wanted, key=lambda path: (not path.startswith(git.OBJECTS), path)):
             source = sources.get(path)
             state = self._disk.state_at(path, source) if source else FOLDER
-            if state is None or state == OTHER or (source and not _harmless(path, source)):
-                self._ledger[path] = Shared(None, wanted[path]["version"])
+            if state is None or state == OTHER or (source and not self._harmless(path, source)):
+                # A file that went before it could be fetched is deleted next time, so its state must be kept.
+                self._ledger[path] = Shared(None if state else self._known(path), wanted[path]["version"])
                 self._outcome.refused.append(path)
             else:
                 changes.append(_Change(path, state, wanted[path]["version"], source))
         moves = [each for each in changes if _is_position(each.path) and each.state != self._known(each.path)]
         # A repository that was deleted or made anew must not take the branches here with it.
-        replaced = git.MARK in gone
+        replaced = git.MARK in gone or any(each.path == git.HEAD and each.source is None for each in moves)
         self._outcome.history_kept = bool(moves) and (replaced or self._moved_here(moves))
         bearing = (each for each in changes if each.path == git.INDEX or each.path.casefold().endswith(".gitignore"))
         before = unignored(self._disk) if any(each.state != self._known(each.path) for each in bearing) else None
         for change in changes:
-            if not (self._outcome.history_kept and _is_position(change.path)):
-                self._apply(change)
-            if change.state is None:
-                del self._ledger[change.path]
-            else:
-                self._ledger[change.path] = Shared(change.state, change.version)
+            self._settle(change)
         if before is not None:
             now = unignored(self._disk) - before
             self._outcome.exposed = {path for path in now if self._disk.state(path) != self._known(path)}
+
+    def _harmless(self, path: str, source: Path) -> bool:
+        return not (source.is_symlink() and self._disk.leads_out(path, os.readlink(source)))
+
+    def _settle(self, change: _Change) -> None:
+        """One path that cannot be written must not hold the others back."""
+        try:
+            if not (self._outcome.history_kept and _is_position(change.path)):
+                self._apply(change)
+        except OSError as error:
+            self._outcome.failed.append(f"{change.path} ({error.strerror})")
+            self._outcome.history_kept |= change.path.startswith(git.OBJECTS)  # No branch may name a missing object.
+            return
+        if change.state is None:
+            del self._ledger[change.path]
+        else:
+            self._ledger[change.path] = Shared(change.state, change.version)
 
     def _known(self, path: str) -> str | None:
         return self._ledger[path].state if path in self._ledger else None
 
     def _moved_here(self, moves: list[_Change]) -> bool:
         """Branches, HEAD and the index only make sense together, so they come back all or not at all."""
-        paths = {git.INDEX, ".git/HEAD", *(change.path for change in moves if change.state != FOLDER)}
+        paths = {git.INDEX, git.HEAD, *(change.path for change in moves if change.state != FOLDER)}
         return any(self._disk.state(path) != self._known(path) for path in paths if self._disk.may_write(path))
 
     def _apply(self, change: _Change) -> None:
@@ -159,18 +192,13 @@ class _Merge:
             return
         if change.state is None or (here is not None and FOLDER in (here, change.state)):
             self._disk.remove(path)
-        if change.state is not None:
-            if here == FOLDER and self._disk.state(path) == FOLDER:
-                self._outcome.conflicts.append(path)
-                return
-            self._disk.put(path, change.source)
+            here = None
+        if change.state is not None and not self._disk.put(path, change.source, over=here):
+            self._outcome.conflicts.append(path)
+            return
         if not is_history(path) and FOLDER not in (known, change.state):
             self._outcome.applied.append(path)
 
 
 def _is_position(path: str) -> bool:
     return is_history(path) and not path.startswith(git.OBJECTS)
-
-
-def _harmless(path: str, source: Path) -> bool:
-    return not source.is_symlink() or stays_inside(path, str(source.readlink()))

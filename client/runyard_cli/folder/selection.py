@@ -9,7 +9,7 @@ from pathlib import Path
 
 from runyard_cli.errors import RefusedError
 from runyard_cli.folder import git
-from runyard_cli.folder.disk import Disk, is_history, parents, stays_inside
+from runyard_cli.folder.disk import Disk, is_history, stays_inside
 
 MAX_ENTRIES = 200_000
 DEFAULT_MAX_MB = 500
@@ -43,14 +43,16 @@ class Scale:
 @dataclass
 class Selection:
     entries: dict[str, os.stat_result] = field(default_factory=dict)
-    left_out: list[str] = field(default_factory=list)
-    """Links that leave the folder, devices, pipes, unreadable files, and names that are not UTF-8."""
+    left_out: set[str] = field(default_factory=set)
+    """Links that leave the folder, bare repositories, special or unreadable files, and names that are not UTF-8."""
 
 
 def select(disk: Disk, also: Sequence[str], withheld: Collection[str]) -> Selection:
     """`also` are paths to send even if git ignores them, and `withheld` those to keep here even if it does not."""
     if Path.home().resolve().is_relative_to(disk.root):
         raise RefusedError(f"{disk.root} holds your home folder, with its keys, so it is not sent. Work in another.")
+    if not disk.history and _is_repository(disk.root):
+        raise RefusedError(f"{disk.root} is git's own folder, with its settings and hooks. Work in a checkout.")
     scale = Scale(f"The folder {disk.root}", "Have git ignore what the agent does not need, or work in a subfolder.")
     return _walk(disk, [*also, *(disk.history.parts() if disk.history else ())], withheld, scale)
 
@@ -64,32 +66,39 @@ def _walk(disk: Disk, also: list[str], withheld: Collection[str], scale: Scale |
     chosen = Selection()
 
     def take(path: str) -> bool:
-        """Whether the path is a real folder."""
+        """Whether the path is a real folder that is sent."""
         if path not in chosen.entries:
-            place = disk.locate(path)
+            place, parent = disk.locate(path), path.rpartition("/")[0]
             # git still lists a tracked file whose folder has been replaced by a link.
-            if path in withheld or not (all(map(take, parents(path)[:1])) and os.path.lexists(place)):
+            if path in withheld or (parent and not take(parent)):
                 return False
-            status = place.stat() if path == ".git" else place.lstat()
+            try:
+                status = place.stat() if path == ".git" else place.lstat()
+            except FileNotFoundError:
+                return False
             if not _travels(path, place, status.st_mode):
-                chosen.left_out.append(path)
+                chosen.left_out.add(path)
                 return False
             if scale:
                 scale.add(path, status.st_size if stat.S_ISREG(status.st_mode) else 0)
             chosen.entries[path] = status
         return stat.S_ISDIR(chosen.entries[path].st_mode)
 
-    def inside(folder: str) -> Iterator[str]:
+    def inside(folder: str, by_git: bool) -> Iterator[tuple[str, bool]]:
+        """Each path, and whether git named it."""
         place = disk.locate(folder)
-        by_git = (place / ".git").exists() if folder else git.governs(place)
         for name in git.unignored(place) if by_git else os.listdir(place):
             if name not in (".git", ".", "") and not (is_history(folder) and _stays_home(folder, name)):
-                yield f"{folder}/{name}".lstrip("/")
+                yield f"{folder}/{name}".lstrip("/"), by_git
 
-    pending = [*inside(""), *also]
+    pending = [*inside("", git.governs(disk.root))]
+    for path in filter(take, also):
+        pending += inside(path, not is_history(path) and git.governs(disk.locate(path)))
     while pending:
-        if take(path := pending.pop()):
-            pending += inside(path)
+        path, by_git = pending.pop()
+        # git names a folder that is a repository, or that it tracks as a file. Of the latter it names the files too.
+        if take(path) and ((nested := (disk.locate(path) / ".git").exists()) or not by_git):
+            pending += inside(path, nested)
     return chosen
 
 
@@ -103,4 +112,10 @@ def _travels(path: str, place: Path, mode: int) -> bool:
         return False
     if stat.S_ISLNK(mode):
         return stays_inside(path, os.readlink(place))
-    return (stat.S_ISREG(mode) or stat.S_ISDIR(mode)) and os.access(place, os.R_OK)
+    if stat.S_ISDIR(mode) and not is_history(path) and _is_repository(place):
+        return False
+    return (stat.S_ISREG(mode) or stat.S_ISDIR(mode)) and os.access(place, os.R_OK | (os.X_OK * stat.S_ISDIR(mode)))
+
+
+def _is_repository(folder: Path) -> bool:
+    return git.is_repository(lambda name: os.path.lexists(folder / name))

@@ -1,14 +1,13 @@
 """Makes a session's workspace hold what the folder holds."""
 
 import asyncio
-import io
 import os
 import stat
-import tarfile
 import tempfile
 from collections.abc import Awaitable
 from contextlib import suppress
 from typing import IO
+from zipfile import ZIP_DEFLATED, ZIP_STORED, ZipFile, ZipInfo
 
 from runyard_client import ApiError, Session
 from runyard_client.session import Progress
@@ -76,27 +75,27 @@ def _gone(disk: Disk, chosen: Selection, ledger: Ledger, changed: Ledger) -> set
 
 
 def _pack(disk: Disk, chosen: Selection, ledger: Ledger, archive: IO[bytes]) -> Ledger:
-    """Returns what is in the archive."""
+    """Returns what is in the archive. In a zip, git's objects need not be compressed a second time."""
     changed = _changed(disk, chosen, ledger)
-    with tarfile.open(fileobj=archive, mode="w:gz", compresslevel=1) as tar:
+    with ZipFile(archive, "w", compresslevel=1, strict_timestamps=False) as packed:
+
+        def add(path: str, mode: int, content: bytes = b"") -> None:
+            entry = ZipInfo(path)
+            entry.external_attr = mode << 16
+            packed.writestr(entry, content)
+
         for path in sorted(changed):
-            entry, mode = tarfile.TarInfo(path), chosen.entries[path].st_mode
-            entry.mode = stat.S_IMODE(mode)
+            place, mode = disk.locate(path), chosen.entries[path].st_mode
             with suppress(FileNotFoundError):
                 if stat.S_ISDIR(mode):
-                    entry.type, entry.mode = tarfile.DIRTYPE, entry.mode | 0o700
-                    tar.addfile(entry)
+                    add(f"{path}/", mode | 0o700)
                 elif stat.S_ISLNK(mode):
-                    entry.type, entry.linkname = tarfile.SYMTYPE, os.readlink(disk.locate(path))
-                    tar.addfile(entry)
+                    add(path, mode, os.fsencode(os.readlink(place)))
                 else:
-                    with disk.locate(path).open("rb") as file:
-                        entry.size = os.fstat(file.fileno()).st_size
-                        tar.addfile(entry, file)
+                    packed.write(place, path, ZIP_STORED if path.startswith(git.OBJECTS) else ZIP_DEFLATED)
         if disk.history and git.MARK not in ledger:
             for path, content in {git.CONFIG: disk.history.config(), git.MARK: b""}.items():
-                entry, changed[path] = tarfile.TarInfo(path), Shared(None)
-                entry.size = len(content)
-                tar.addfile(entry, io.BytesIO(content))
+                add(path, stat.S_IFREG | 0o644, content)
+                changed[path] = Shared(None)
     archive.flush()
     return changed
