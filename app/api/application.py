@@ -18,6 +18,7 @@ from app.api import (
     health,
     history,
     nodes,
+    reference,
     runs,
     sessions,
 )
@@ -35,7 +36,11 @@ ROUTERS = [
 class Application(FastAPI):
     def __init__(self, node: Node, dispatcher: Dispatcher) -> None:
         super().__init__(
-            title="Runyard", version=__version__, redoc_url=None, generate_unique_id_function=lambda route: route.name
+            title="Runyard",
+            version=__version__,
+            docs_url=None,
+            redoc_url=None,
+            generate_unique_id_function=lambda route: route.name,
         )
         self.state.node, self.state.dispatcher = node, dispatcher
         self.state.lapses = Lapses(node.database)
@@ -51,6 +56,7 @@ class Application(FastAPI):
             )
         for router in ROUTERS:
             self.include_router(router)
+        reference.install(self)
 
     def openapi(self) -> Json:
         if not self.openapi_schema:

@@ -1,19 +1,19 @@
 """What the holder of a token may see and change inside its session. A key passes all of it untouched."""
 
-import posixpath
+import asyncio
 from collections.abc import Iterable
-from pathlib import PurePosixPath
 
 from app.api.auth import forbidden
 from app.api.routing import Call
+from app.api.setting_paths import first_setting
 from app.protocol.answers import PERMISSION_ANSWER, Deny
 from app.protocol.base import Json
 from app.protocol.problems import not_found
+from app.runner import files
 from app.runner.accepting import intake
 from app.store import profiles, requests, sessions
 from app.store.database import Transaction
 
-_SETTINGS = {".claude", ".mcp.json", ".git"}
 _ENVELOPE = ("type", "subtype", "uuid", "session_id", "run_id", "model")
 
 
@@ -63,12 +63,9 @@ async def require_plain_files(call: Call, paths: Iterable[str]) -> None:
     if name := token.profile:
         profile = await call.node.database.read(lambda transaction: profiles.find(transaction, call.tenant, name))
         options = profile.options if profile else options
-    plugins = [_path(plugin["path"]) for plugin in options.get("plugins", [])]
-    settings = [_path(options.get("cwd") or ".") / ".claude", *plugins]
-    for path in map(_path, paths):
-        named = _SETTINGS & {part.lower() for part in path.parts}
-        if named or any(path.is_relative_to(folder) or folder.is_relative_to(path) for folder in settings):
-            raise forbidden(f"A token cannot change {path}, which holds settings of the session's runs.")
+    workspace = await files.readable(call.node, call.tenant, token.session_id) / "workspace"
+    if path := await asyncio.to_thread(first_setting, workspace, options, paths):
+        raise forbidden(f"A token cannot change {path}, from which the session's runs may take settings.")
 
 
 async def latest_plan(call: Call) -> Json:
@@ -80,7 +77,3 @@ async def latest_plan(call: Call) -> Json:
         return dict(run.plan) if run else {}
 
     return await call.node.database.read(read)
-
-
-def _path(text: str) -> PurePosixPath:
-    return PurePosixPath(posixpath.normpath(text))

@@ -1,9 +1,10 @@
 """The query parameters that runs, usage and the audit log share."""
 
+import re
 from datetime import UTC, datetime
 from typing import Annotated, Any, ClassVar, Self
 
-from pydantic import AfterValidator, BaseModel, ConfigDict, Field, StringConstraints, model_validator
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, StringConstraints, model_validator
 
 from app.api.routing import Call
 from app.protocol.problems import invalid, not_found
@@ -18,7 +19,12 @@ def _in_utc(moment: datetime) -> datetime:
     return moment.astimezone(UTC) if moment.tzinfo else moment.replace(tzinfo=UTC)
 
 
-Moment = Annotated[datetime, AfterValidator(_in_utc)]
+def _with_plus(text: str) -> str:
+    """The `+` of an offset arrives as a space unless it was escaped."""
+    return re.sub(r"(:\d\d(?:\.\d+)?) (\d\d:\d\d)$", r"\1+\2", text)
+
+
+Moment = Annotated[datetime, BeforeValidator(_with_plus), AfterValidator(_in_utc)]
 Value = Annotated[str, StringConstraints(min_length=1, max_length=256)]
 
 
@@ -34,12 +40,10 @@ class Filters(BaseModel):
 
     @model_validator(mode="after")
     def _check(self) -> Self:
-        for name, value in (self.model_extra or {}).items():
+        for name in self.model_extra or {}:
             if not (self.takes_metadata and name.startswith(METADATA)):
                 known = [*type(self).model_fields, *[f"{METADATA}KEY"] * self.takes_metadata]
                 raise invalid(name[:100], f"is not a known parameter. These are: {', '.join(known)}")
-            if not isinstance(value, str):
-                raise invalid(name[:100], "may be given only once")
         if len(self.metadata) > MOST_METADATA_KEYS:
             raise invalid("metadata", f"at most {MOST_METADATA_KEYS} keys can be filtered on")
         if self.since and self.until and self.until < self.since:

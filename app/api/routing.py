@@ -2,6 +2,7 @@
 
 import json
 import math
+from collections import Counter
 from collections.abc import Callable, Coroutine
 from contextlib import AbstractAsyncContextManager
 from typing import Any, ClassVar, TypeVar
@@ -23,6 +24,7 @@ Endpoint = TypeVar("Endpoint", bound=Callable[..., Any])
 MAX_BODY_BYTES = 48 * 2**20
 MAX_BODY_DEPTH = 100
 
+_REPEATABLE = {"group_by"}
 _OPEN_TO_TOKENS: dict[Callable[..., Any], Grant | None] = {}
 
 
@@ -83,6 +85,8 @@ class GuardedRoute(APIRoute):
                 await self._admit_token(call)
             else:
                 self._admit_key(call)
+            if b"&" in call.scope["query_string"]:
+                _refuse_repeats(call)
             if self.body_field:
                 await call.read_document()
             response = await handle(call)
@@ -132,6 +136,13 @@ def router(tag: str, *, read: Scope | None = "read", write: Scope = "run") -> AP
     route_class = type("Route", (GuardedRoute,), {"read": read, "write": write})
     problem = {"description": "A problem", "content": {errors.MEDIA_TYPE: {"schema": errors.SCHEMA}}}
     return APIRouter(route_class=route_class, tags=[tag], responses={"default": problem})
+
+
+def _refuse_repeats(call: Call) -> None:
+    """Only the last would count, so `status=failed&status=cancelled` would give a wrong list without a word."""
+    for name, count in Counter(name for name, _ in call.query_params.multi_items()).items():
+        if count > 1 and name not in _REPEATABLE:
+            raise invalid(name[:100], "may be given only once")
 
 
 def _parse(body: bytes) -> Any:

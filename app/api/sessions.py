@@ -1,7 +1,7 @@
 """Sessions: their list, their one stream across runs, and rewinding."""
 
 from collections.abc import Sequence
-from datetime import datetime
+from datetime import UTC, datetime
 from typing import Annotated, Self
 from uuid import UUID
 
@@ -20,6 +20,8 @@ from app.store import ledger, log, runs, sessions
 from app.store.database import Row, Transaction
 
 routes = router("sessions")
+
+_CURSOR_TIME = "%Y%m%d%H%M%S.%fZ"
 
 
 class Session(BaseModel):
@@ -86,11 +88,11 @@ async def create_session(call: Call, wanted: NewSession | None = None) -> Sessio
 async def list_sessions(call: Call, user: str | None = None, cursor: Cursor = None, limit: Limit = 50) -> Page[Session]:
     at, _, session_id = (cursor or "").partition("_")
     try:
-        after = (datetime.strptime(at, "%Y%m%d%H%M%S.%f%z"), session_id) if cursor else None
+        after = (datetime.strptime(at, _CURSOR_TIME).replace(tzinfo=UTC), session_id) if cursor else None
     except ValueError:
         raise invalid("cursor", "is not one that this list gave") from None
     found = await call.node.database.read(lambda t: _views(t, sessions.page(t, call.tenant, user, after, limit + 1)))
-    return page_of(found, limit, lambda session: f"{session.created_at:%Y%m%d%H%M%S.%f}Z_{session.id}")
+    return page_of(found, limit, lambda session: f"{session.created_at:{_CURSOR_TIME}}_{session.id}")
 
 
 @routes.get("/sessions/{session_id}")

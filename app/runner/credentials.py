@@ -2,6 +2,7 @@
 
 import base64
 from collections.abc import Collection
+from contextlib import suppress
 from functools import cached_property
 
 from app.outbound import OutboundError
@@ -9,14 +10,14 @@ from app.protocol.base import Json
 from app.protocol.chores import WorkspaceError
 from app.protocol.options import Options, SecretRef, Values
 from app.protocol.runs import GitSource
-from app.runner.accepting.reach import host_outside, targets
+from app.runner.accepting.reach import host_outside, named_values
 from app.runner.masking import Masks
 from app.runner.plan import to_json, with_changed
 from app.runner.sealing import Sealer, derived_key
 from app.store import secrets
 from app.store.database import Database, Row
 
-_HEADER, _MODEL_KEY = "header", "model key"
+_LITERAL, _MODEL_KEY = "literal", "model key"
 
 
 class Credentials:
@@ -46,22 +47,28 @@ class Credentials:
         except ValueError as error:
             raise ValueError(f"the tenant's model key cannot be read: {error}") from None
 
-    def with_sealed_headers(self, options: Options) -> Options:
-        """Options from a caller as they may be stored: a literal header is as a rule a credential too."""
+    def with_sealed_values(self, options: Options) -> Options:
+        """Options from a caller as they may be stored: a literal header or variable is often a credential too."""
 
         def seal(values: Json) -> Json:
-            return values | {name: self._sealer.seal(v, _HEADER) for name, v in values.items() if isinstance(v, str)}
+            return values | {name: self._sealer.seal(v, _LITERAL) for name, v in values.items() if isinstance(v, str)}
 
-        if not any(target.headers for target in targets(options).values()):
+        if not any(values for _, values, _ in named_values(options)):
             return options
-        return Options.model_validate(with_changed(to_json(options), headers=seal))
+        return Options.model_validate(with_changed(to_json(options), headers=seal, env=seal))
 
     async def stored(self, names: Collection[str]) -> dict[str, Row]:
         if not names:
             return {}
         return await self._database.read(lambda transaction: secrets.named(transaction, self._tenant, names))
 
-    def open(self, secret: Row) -> str:
+    def learn_masks(self, stored: dict[str, Row]) -> Masks:
+        for secret in stored.values():
+            with suppress(ValueError):  # One that cannot be read stops only a run that uses it.
+                self._open(secret)
+        return self.masks
+
+    def _open(self, secret: Row) -> str:
         try:
             value = self._sealer.open(secret.sealed, f"secret:{secret.name}")
         except ValueError as error:
@@ -76,25 +83,31 @@ class Credentials:
         if url is None:
             if not secret.allow_env:
                 raise ValueError(f"the agent can read `env`, and the secret {name!r} was stored without allow_env")
-            return self.open(secret)
+            return self._open(secret)
         if host := host_outside(url, secret.hosts):
             raise ValueError(f"{host} is not among the hosts of the secret {name!r}")
         # A value from a file often ends in a line break.
-        if not ((value := self.open(secret).strip()).isascii() and value.isprintable()):
+        if not ((value := self._open(secret).strip()).isascii() and value.isprintable()):
             raise ValueError(f"the secret {name!r} holds characters that a header cannot")
         return value
 
+    def opened(self, values: Json, url: str | None, stored: dict[str, Row]) -> dict[str, str]:
+        """The headers for `url` or, without one, the variables of stored options."""
+
+        def plain(name: str, value: str | SecretRef | Json) -> str:
+            if not isinstance(value, str):
+                return self.reveal(SecretRef.model_validate(value).secret, url, stored)
+            try:
+                return self._sealer.open(value, _LITERAL)
+            except ValueError as error:
+                raise ValueError(f"the value of {name} cannot be read: {error}") from None
+
+        return {name: plain(name, value) for name, value in values.items()}
+
     async def headers(self, values: Values, url: str) -> dict[str, str]:
-        """For the headers of stored options."""
         stored = await self.stored([value.secret for value in values.values() if isinstance(value, SecretRef)])
-
-        def plain(value: str | SecretRef) -> str:
-            return (
-                self._sealer.open(value, _HEADER) if isinstance(value, str) else self.reveal(value.secret, url, stored)
-            )
-
         try:
-            return {name: plain(value) for name, value in values.items()}
+            return self.opened(values, url, stored)
         except ValueError as error:
             raise OutboundError(f"a header cannot be sent: {error}", refused=True) from None
 

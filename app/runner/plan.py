@@ -1,6 +1,7 @@
 """What a run was accepted to do. It is stored with the run, so no later change of a default or a profile moves it."""
 
 from collections.abc import Callable
+from typing import Any
 
 from pydantic import Field
 
@@ -23,7 +24,7 @@ class Pinned(Shape):
 
 class Plan(Shape):
     options: Options
-    """Its literal header values are sealed."""
+    """Its literal header and variable values are sealed."""
     timeout_s: float
     read_only: bool = False
     git: GitSource | None = None
@@ -40,8 +41,13 @@ def to_json(shape: Shape) -> Json:
 
 
 def without_credentials(options: Json) -> Json:
-    """Options as callers may see them again: a header's or a variable's value may be a secret."""
-    return with_changed(options, headers=_hidden, env=_hidden)
+    """Options as callers may see them again: a header's or a variable's value, or a URL's query, may be a secret."""
+    return with_changed(options, headers=_hidden, env=_hidden, url=without_query)
+
+
+def without_query(url: str) -> str:
+    start, _, query = url.partition("?")
+    return f"{start}?{HIDDEN}" if query else url
 
 
 def without_addresses(options: Json) -> Json:
@@ -49,7 +55,7 @@ def without_addresses(options: Json) -> Json:
     return with_changed(options, headers=lambda _: {}, url=lambda _: "")
 
 
-def with_changed(options: Json, **changes: Callable[[Json], object]) -> Json:
+def with_changed(options: Json, **changes: Callable[[Any], object]) -> Json:
     """Changes each field of these names: in the options, their settings, and every handler and server."""
 
     def part(fields: Json) -> Json:

@@ -8,6 +8,8 @@ import ctypes
 import errno
 import fcntl
 import os
+import re
+import signal
 import socket
 import struct
 from collections.abc import Iterator
@@ -25,6 +27,8 @@ _QUESTION, _ANSWER, _NEW_FD = struct.Struct("QIIiIQ6q"), struct.Struct("QqiI"), 
 _GO_ON = 1
 _AT_FDCWD, _AT_NOFOLLOW, _AT_EMPTY_PATH = -100, 0x100, 0x1000
 _PATH_MAX = 4096
+_NO_MAGIC_LINKS = 2
+_OWN_DESCRIPTOR = re.compile(rb"/proc/self/fd/(\d{1,9})(?:/+|\Z)")
 _NAMES = {number: name for name, number in NUMBERS.items()}
 
 
@@ -67,7 +71,7 @@ class Broker:
 
     def answer_one(self) -> None:
         question = bytearray(_QUESTION.size)
-        with suppress(FileNotFoundError):  # the caller was interrupted or killed
+        with _undisturbed(), suppress(FileNotFoundError):  # the caller was interrupted or killed
             fcntl.ioctl(self.listener, _RECEIVE, question)
             ticket, pid, _, number, _, _, *arguments = _QUESTION.unpack(question)
             try:
@@ -114,14 +118,17 @@ class Broker:
             path = _read(memory, address, _PATH_MAX).partition(b"\0")[0] if address else b""
             if address and not path and not flags & _AT_EMPTY_PATH:
                 raise FileNotFoundError(errno.ENOENT, "empty path")
+            if own := _OWN_DESCRIPTOR.match(path):  # how the C library changes a file without following links
+                at, path = int(own[1]), path[own.end() :]
             start = (
                 f"/proc/{pid}/cwd" if _int(at) == _AT_FDCWD or path.startswith(b"/") else f"/proc/{pid}/fd/{_int(at)}"
             )
             fd = opened.enter_context(_open(start, os.O_PATH))
             if path:
-                if path.startswith(b"/proc/self/"):  # how the C library changes a file without following links
-                    path = path.replace(b"self", b"%d" % pid, 1)
-                fd = opened.enter_context(_open(path, os.O_PATH | (os.O_NOFOLLOW if flags & _AT_NOFOLLOW else 0), fd))
+                # The links in /proc would tell the caller what lies in other processes' folders.
+                how = os.O_PATH | os.O_CLOEXEC | (os.O_NOFOLLOW if flags & _AT_NOFOLLOW else 0)
+                fd = kernel.call("openat2", fd, path, struct.pack("3Q", how, 0, _NO_MAGIC_LINKS), 24)
+                opened.callback(os.close, fd)
             fcntl.ioctl(self.listener, _STILL_WAITS, struct.pack("Q", ticket))  # so the pid was still the caller's
             file = f"/proc/self/fd/{fd}"
             if not f"{os.readlink(file)}/".startswith(self._writable):
@@ -157,8 +164,18 @@ def _read(memory: int, address: int, size: int) -> bytes:
 
 
 @contextmanager
-def _open(path: str | bytes, flags: int, dir_fd: int | None = None) -> Iterator[int]:
-    fd = os.open(path, flags, dir_fd=dir_fd)
+def _undisturbed() -> Iterator[None]:
+    """Python does not repeat an ioctl that a child's exit has interrupted."""
+    before = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGCHLD])
+    try:
+        yield
+    finally:
+        signal.pthread_sigmask(signal.SIG_SETMASK, before)
+
+
+@contextmanager
+def _open(path: str, flags: int) -> Iterator[int]:
+    fd = os.open(path, flags)
     try:
         yield fd
     finally:

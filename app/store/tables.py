@@ -86,6 +86,7 @@ tenants = sa.Table(
     sa.Column("limits", JsonText, nullable=False),
     sa.Column("served_at", Time, nullable=False, doc="When one of its runs last got a slot"),
     sa.Column("created_at", Time, nullable=False),
+    sa.Column("model_key", sa.Text, doc="Sealed. A run's start reads this row anyway, so it costs no statement"),
 )
 
 nodes = sa.Table(
@@ -111,6 +112,9 @@ sessions = sa.Table(
     sa.Column("created_at", Time, nullable=False),
     sa.Index("sessions_by_age", "tenant", "created_at", "id"),
 )
+
+IS_QUEUED = "status = 'queued'"
+"""Text, since a partial index serves only a query that has its condition as a literal."""
 
 runs = sa.Table(
     "runs",
@@ -152,6 +156,7 @@ runs = sa.Table(
     sa.Index("runs_by_session", "session_id", "first_seq"),
     partial_index("runs_by_key", "tenant", "idempotency_key", where="idempotency_key IS NOT NULL", unique=True),
     partial_index("runs_ready", "tenant", sa.text("priority DESC"), "ready_at", where="ready_at IS NOT NULL"),
+    partial_index("runs_queued", "tenant", where=IS_QUEUED),
     partial_index("runs_in_slots", "node", "tenant", where="node IS NOT NULL"),
 )
 

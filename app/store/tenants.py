@@ -12,17 +12,11 @@ from app.store.database import Row, Transaction
 from app.store.keys import keys
 from app.store.profiles import profiles
 from app.store.secrets import secrets
-from app.store.tables import DEFAULT_TENANT, new_id, now, partial_index, runs, sessions, tenants
-
-# In the row that a run's start reads anyway, so that it costs no statement.
-tenants.append_column(sa.Column("model_key", sa.Text, doc="Sealed"))
-
-_IS_QUEUED = "status = 'queued'"
-partial_index("runs_queued", runs.c.tenant, where=_IS_QUEUED)
+from app.store.tables import DEFAULT_TENANT, IS_QUEUED, new_id, now, runs, sessions, tenants
 
 _GET = sa.select(tenants).where(tenants.c.id == sa.bindparam("tenant"))
 _UPDATE = tenants.update().where(tenants.c.id == sa.bindparam("tenant"))
-_QUEUED = sa.select(sa.func.count()).where(runs.c.tenant == sa.bindparam("tenant"), sa.text(_IS_QUEUED))
+_QUEUED = sa.select(sa.func.count()).where(runs.c.tenant == sa.bindparam("tenant"), sa.text(IS_QUEUED))
 
 
 def get(transaction: Transaction, tenant: str) -> Row:

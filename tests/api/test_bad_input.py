@@ -95,10 +95,12 @@ def test_a_body_over_the_limit_is_refused(service):
     [
         ("/runs?limit=0", "limit"),
         ("/runs?status=asleep", "status"),
+        ("/runs?status=failed&status=cancelled", "status"),
         ("/runs/run_1?wait=-1", "wait"),
         ("/runs/run_1?wait=nan", "wait"),
         ("/runs/run_1/events?after=x", "after"),
         ("/sessions?cursor=x", "cursor"),
+        ("/sessions?cursor=00010101000000.0%2B0100_x", "cursor"),
     ],
 )
 def test_a_bad_parameter_is_named(service, path, field):
@@ -130,6 +132,11 @@ def test_nul_and_lone_surrogates_in_text_do_not_spoil_a_session(service):
     assert (run["status"], run["metadata"], run["result"]["result"]) == ("succeeded", {mended: mended}, mended)
     assert mended in str(script.requests()[0]["body"]["messages"][0]["content"][-1]["text"])
     assert service.run([DONE], {"resume": run["session_id"]}).status == "succeeded"
+
+
+@pytest.mark.parametrize(("offset", "status"), [("+01:00", 200), ("+00:00", 422)])
+def test_an_offset_counts_also_where_its_plus_was_not_escaped(service, offset, status):
+    assert service.http.get(f"/runs?since=2020-01-01T10:00:00{offset}&until=2020-01-01T09:30:00Z").status_code == status
 
 
 def test_a_bom_and_typescript_spellings_are_understood(service):

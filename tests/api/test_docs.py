@@ -16,6 +16,12 @@ def test_the_example_runs(service, monkeypatch, page, last):
     assert names[last]["status"] == "succeeded"
 
 
+def test_the_reference_page_loads_nothing_from_elsewhere(service):
+    stranger = service.with_key(None).http
+    links = re.findall(r'(?:src|href)="([^"]*)"', stranger.get("/docs").text)
+    assert links and all(link.startswith("/docs/") and stranger.head(link).is_success for link in links)
+
+
 def test_every_route_of_runs_sessions_and_files_is_described(service):
     text, paths = "".join(PAGES.values()), service.get("/openapi.json")["paths"]
     ours = [

@@ -1,12 +1,16 @@
+import asyncio
 import io
 import os
 import shutil
 import subprocess
 import tarfile
 import zipfile
+from types import SimpleNamespace
 
 import pytest
 
+from app.api import files as routes
+from app.protocol.problems import Problem
 from tests.support import trees
 from tests.support.receiver import Reply
 from tests.support.steps import DONE, call
@@ -29,6 +33,20 @@ def listing(service, session):
 
 def git(folder, *arguments, **more):
     subprocess.run(["git", *arguments], cwd=folder, check=True, env={"PATH": os.environ["PATH"]}, **more)
+
+
+@pytest.mark.anyio
+async def test_an_upload_that_stalls_is_a_408(monkeypatch):
+    async def stalling():
+        yield b"start"
+        await asyncio.Future()
+
+    monkeypatch.setattr(routes, "UPLOAD_IDLE_S", 0.01)
+    upload = routes._upload(SimpleNamespace(stream=stalling))
+    assert await anext(upload) == b"start"
+    with pytest.raises(Problem) as raised:
+        await anext(upload)
+    assert (raised.value.status, raised.value.code) == (408, "upload_stalled")
 
 
 def test_files_go_in_before_a_run_and_come_out_after_it(service, session):

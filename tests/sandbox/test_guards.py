@@ -40,6 +40,8 @@ GUARDS = {
     "chmod another session": "os.chmod(other, 0o666)",
     "chmod through a symbolic link": "os.symlink(other, 'mode'); os.chmod('mode', 0o666)",
     "chmod through a bare descriptor": "os.chmod(f'/proc/self/fd/{os.open(other, os.O_PATH)}', 0o666)",
+    "chmod below a bare descriptor": "os.chmod('file', 0o666, dir_fd=os.open(os.path.dirname(other), os.O_PATH))",
+    "chmod through a process's root": "os.chmod(f'/proc/{process}/root{other}', 0o666)",
     "chown another session": "os.chown(other, -1, os.getgid())",
     "set an attribute on another session": "os.setxattr(other, 'user.probe', b'x')",
     "touch another session": "os.utime(other)",
@@ -119,6 +121,18 @@ async def test_a_read_only_workspace_takes_no_change(sandbox, open_shell, target
     assert await reader.bash("cat file; cd ~; touch own; chmod +x own; touch $TMPDIR/own") == "kept"
     for change in CHANGES:
         assert await reader.python(PRELUDE.format(change), *targets) == expected(sandbox), change
+
+
+async def test_a_change_to_a_link_does_not_reach_its_target(shell, targets):
+    before = os.stat(other := targets[0])
+    await shell.bash(f"ln -s {other} link; touch -h -d 2001-01-01 link; chown -h $(id -u) link")
+    assert os.stat(other) == before
+
+
+async def test_a_command_changes_its_own_file_without_following_links(shell):
+    by_name = "import ctypes; open('own', 'w'); print(ctypes.CDLL(None).lchmod(b'own', 0o700))"
+    assert await shell.python(by_name) == (0, "0\n")
+    assert await shell.bash("stat -c %a own") == "700"
 
 
 async def test_a_command_inherits_no_variable_and_no_descriptor(shell):

@@ -38,7 +38,7 @@ def _view(row: Row) -> Profile:
 async def put_profile(call: Call, name: PathName, wanted: NewProfile) -> Profile:
     """Makes a new version. Runs that have been accepted keep theirs."""
     await checks.check_profile(wanted.options)
-    options = to_json(call.node.credentials(call.tenant).with_sealed_headers(wanted.options))
+    options = to_json(call.node.credentials(call.tenant).with_sealed_values(wanted.options))
     locked = list(dict.fromkeys(wanted.locked))
     return _view(
         await call.node.database.write(lambda t: profiles.put(t, call.tenant, name, options, locked, call.caller.name))

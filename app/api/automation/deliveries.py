@@ -7,6 +7,7 @@ from pydantic import BaseModel, Field
 from app.api.pages import Cursor, Limit, Page, page_of
 from app.api.routing import Call, router
 from app.runner.automation import webhooks
+from app.runner.plan import without_query
 from app.store import deliveries
 from app.store.database import Row
 
@@ -25,7 +26,7 @@ class Delivery(BaseModel):
     run_id: str
     session_id: str
     type: str = Field(description="run.waiting, run.succeeded, run.failed or run.cancelled")
-    url: str
+    url: str = Field(description="With *** for its query, which may hold a token")
     status: deliveries.State
     attempts: list[Attempt] = Field(description="Oldest first")
     next_attempt_at: datetime | None
@@ -33,7 +34,8 @@ class Delivery(BaseModel):
 
 
 def _view(row: Row) -> Delivery:
-    return Delivery.model_validate(row._asdict() | {"type": f"run.{row.run_status}", "next_attempt_at": row.due_at})
+    derived = {"type": f"run.{row.run_status}", "url": without_query(row.url), "next_attempt_at": row.due_at}
+    return Delivery.model_validate(row._asdict() | derived)
 
 
 @routes.get("/deliveries")

@@ -13,7 +13,7 @@ from app.protocol.options import SESSION_CHOICE, Options, SdkServer, Values
 from app.protocol.paths import relative_path
 from app.protocol.problems import invalid, invalid_fields
 from app.protocol.runs import RunRequest
-from app.runner.accepting.reach import environments, targets
+from app.runner.accepting.reach import environments, named_values, targets
 from app.runner.accepting.schema_check import schema_faults
 from app.runner.plan import HIDDEN
 
@@ -26,7 +26,7 @@ _HEADER_NAME = re.compile(r"[!#$%&'*+.^_`|~0-9A-Za-z-]+")
 async def check_request(request: RunRequest) -> None:
     checks: list[Check] = [("workspace.files", _check_files, request.workspace.files)]
     if request.webhook:
-        checks.append(("webhook.url", check_url, request.webhook.url))
+        checks.append(("webhook.url", _check_address, request.webhook.url))
     if git := request.workspace.git:
         checks.append(("workspace.git.url", check_url, git.url))
     if faults := [*_session_faults(request), *await _option_faults(request.options), *_faults(checks)]:
@@ -36,10 +36,6 @@ async def check_request(request: RunRequest) -> None:
 async def check_profile(options: Options) -> None:
     choices = sorted(options.model_fields_set & SESSION_CHOICE)
     faults = [(f"options.{name}", "chooses a session, which only a run can do") for name in choices]
-    headers = ((f"{field}.headers", target.headers) for field, target in targets(options).items())
-    for field, values in (*environments(options), *headers):
-        hidden = (name for name, value in values.items() if value == HIDDEN)
-        faults += [(f"options.{field}.{name}", "was hidden when it was read. Give the value again") for name in hidden]
     if faults := faults + await _option_faults(options):
         raise invalid_fields(faults)
 
@@ -129,8 +125,21 @@ def _option_checks(options: Options) -> Iterator[Check]:
         if isinstance(server, SdkServer):
             yield f"mcp_servers.{name}.tools", _check_distinct, [tool.name for tool in server.tools]
     for field, target in targets(options).items():
-        yield f"{field}.url", check_url, target.url
+        yield f"{field}.url", _check_address, target.url
         yield f"{field}.headers", _check_headers, target.headers
+    for field, values, _ in named_values(options):
+        yield from ((f"{field}.{name}", _check_not_hidden, value) for name, value in values.items())
+
+
+def _check_not_hidden(value: object) -> None:
+    """Options that were read back and sent again would otherwise fail much later, at another's server."""
+    if value == HIDDEN:
+        raise ValueError(f"holds {HIDDEN}, which stands for what was hidden when it was read. Give the value again")
+
+
+def _check_address(url: str) -> None:
+    check_url(url)
+    _check_not_hidden(url.partition("?")[2])
 
 
 def _check_agent_tool(rule: str) -> None:

@@ -18,7 +18,7 @@ from app.runner.files import require_idle
 from app.runner.housekeeping import unused_id
 from app.runner.node import Node
 from app.runner.plan import Plan, to_json
-from app.store import admission, branches, log, runs, sessions, spend, tenants
+from app.store import admission, branches, log, runs, secrets, sessions, spend, tenants
 from app.store.database import Row, Transaction
 from app.store.tables import new_id, now
 
@@ -102,6 +102,9 @@ def _accept(
     session_id, busy = _open_session(node, transaction, request, draft)
     plan, run_id, content, at = draft.plan, new_id("run"), request.content, now()
     first_seq = log.append(transaction, session_id, run_id, [Moved("queued", time.time()), Queued(content)]) - 1
+    prompt = text_of(content)
+    if plan.secrets:
+        prompt = node.credentials(tenant).learn_masks(secrets.named(transaction, tenant, plan.secrets)).text(prompt)
     runs.create(
         transaction,
         id=run_id,
@@ -120,7 +123,7 @@ def _accept(
         metadata=request.metadata,
         warnings=[warning.model_dump() for warning in draft.warnings],
         plan=to_json(plan),
-        prompt=text_of(content)[:SEARCHED_PROMPT_CHARS],
+        prompt=prompt[:SEARCHED_PROMPT_CHARS],
     )
     if request.workspace.files:
         sessions.add_upload(transaction, session_id, tenant, first_seq, request.workspace.files)

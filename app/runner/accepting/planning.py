@@ -31,7 +31,7 @@ class Planner:
         if previous and not chosen and not request.profile:
             options, profile = previous.options, previous.profile
         else:
-            options = self.node.credentials(self.tenant).with_sealed_headers(options)
+            options = self.node.credentials(self.tenant).with_sealed_values(options)
             if request.profile:
                 options, profile = self._on_profile(request.profile, options)
         if previous and not chosen and "read_only" not in workspace.model_fields_set:

@@ -49,10 +49,14 @@ def environments(options: Options) -> Iterator[tuple[str, Values]]:
             yield f"mcp_servers.{name}.env", server.env
 
 
+def named_values(options: Options) -> Iterator[tuple[str, Values, str | None]]:
+    """Each set of variables or headers, with its field and the URL that it is sent to."""
+    yield from ((field, values, None) for field, values in environments(options))
+    yield from ((f"{field}.headers", target.headers, target.url) for field, target in targets(options).items())
+
+
 def secret_uses(options: Options, git: GitSource | None) -> Iterator[SecretUse]:
-    places: list[tuple[str, Values, str | None]] = [(field, values, None) for field, values in environments(options)]
-    places += [(f"{field}.headers", target.headers, target.url) for field, target in targets(options).items()]
-    for field, values, url in places:
+    for field, values, url in named_values(options):
         for name, value in values.items():
             if isinstance(value, SecretRef):
                 yield SecretUse(f"options.{field}.{name}", value.secret, url)

@@ -1,6 +1,5 @@
 """What a supervisor does on its worker's behalf, with the keys and connections that the worker must not have."""
 
-from contextlib import suppress
 from functools import partial
 from typing import Any
 from urllib.parse import urlsplit
@@ -26,7 +25,7 @@ from app.protocol.frames import (
 from app.protocol.log import WorkerEntry
 from app.protocol.options import Options, RemoteServer
 from app.runner.accepting.limits import Fence
-from app.runner.accepting.reach import secret_uses
+from app.runner.accepting.reach import environments, secret_uses
 from app.runner.node import Node
 from app.runner.plan import Plan, with_changed, without_addresses
 from app.runner.supervising.asking import Asking
@@ -64,8 +63,9 @@ class Services:
         try:
             if sealed := self._tenant.model_key:
                 self.asking.api_key = self._credentials.model_key(sealed)
-            if names := run.plan.get("secrets"):
-                options = await self._with_secrets(options, names)
+            names = run.plan.get("secrets", [])
+            if names or any(values for _, values in environments(self._options)):
+                options = await self._with_variables(options, names)
         except ValueError as error:
             raise FailureError(Failure("secret_unavailable", f"The run cannot start: {error}.")) from None
         return Job(run.id, run.session_id, options, model.id, model.web_search, self._bounds(), recap)
@@ -121,21 +121,14 @@ class Services:
             modes = [mode for mode in given if mode and not self._fence.mode_fault(mode)]
         return Bounds(limits.tools, modes, profile["deny"] if profile else [])
 
-    async def _with_secrets(self, options: Json, names: list[str]) -> Json:
-        """Learns the masks of the session's secrets, and fills in those of `env`."""
+    async def _with_variables(self, options: Json, names: list[str]) -> Json:
+        """Learns the masks of the session's secrets, and fills in the values of `env`."""
         credentials = self._credentials
         stored = await credentials.stored(names)
-        for secret in stored.values():
-            with suppress(ValueError):  # One that cannot be read stops only a run that uses it.
-                credentials.open(secret)
+        credentials.learn_masks(stored)
         for use in secret_uses(self._options, None):
             credentials.reveal(use.secret, use.url, stored)
-
-        def filled(env: Json) -> Json:
-            named = {name: value["secret"] for name, value in env.items() if not isinstance(value, str)}
-            return env | {name: credentials.reveal(secret, None, stored) for name, secret in named.items()}
-
-        options = with_changed(options, env=filled)
+        options = with_changed(options, env=lambda env: credentials.opened(env, None, stored))
         # File tools turn a mask back into the variable of its name.
         for name, value in ((options.get("settings") or {}).get("env", {}) | options.get("env", {})).items():
             self._masks.rename(value, name)

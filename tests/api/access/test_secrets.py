@@ -81,6 +81,29 @@ def test_a_literal_header_is_sent_and_inherited_but_not_stored_plain(service, te
     assert "literal-in-" not in dump and tenant.key not in dump
 
 
+def test_a_literal_variable_is_set_and_inherited_but_not_stored_plain(service, tenant):
+    tenant.put("/profiles/p", {"options": {"settings": {"env": {"A": "plain-in-profile"}}}})
+    steps = [call("Bash", command="echo $A $B > seen"), DONE]
+    first = tenant.run([DONE], OPEN | {"env": {"B": "plain-in-run"}}, profile="p")
+    assert first.follow_up(steps).file("seen") == b"plain-in-profile plain-in-run\n"
+    assert "plain-in-" not in database_dump(service)
+
+
+def test_a_urls_query_is_sent_but_not_shown_again(tenant, receiver):
+    url, hidden = f"{receiver.url}/?token=made-up", f"{receiver.url}/?***"
+    options = {"hooks": {"Stop": [{"hooks": [{"type": "http", "url": url}]}]}}
+    shown = tenant.run([DONE], options, webhook={"url": url}).get()["options"]
+    assert [each.path for each in receiver.wait_for(2)] == ["/?token=made-up"] * 2
+    assert shown["hooks"]["Stop"][0]["hooks"][0]["url"] == tenant.get("/deliveries")["data"][0]["url"] == hidden
+    again = tenant.http.post("/runs", json={"prompt": "Go.", "options": shown})
+    assert [error["field"] for error in again.json()["errors"]] == ["options.hooks.Stop.0.hooks.0.url"]
+
+
+def test_a_secret_in_a_prompt_is_not_shown_again(keeper):
+    run = keeper.run([DONE], OPEN, prompt="Use made-up%2Ftoken%2B4f9a1c77e2 here.")
+    assert run.get()["prompt"].startswith("Use [secret:crm~] here.")
+
+
 def test_a_secret_is_checked_again_when_it_is_used(keeper, receiver):
     run = keeper.submit([call("mcp__crm__get") | {"hold": True}, DONE], crm_server(receiver, REF))
     run.wait_for_model()

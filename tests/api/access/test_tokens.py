@@ -4,6 +4,7 @@ from tests.support.steps import DONE, HOLD, call
 from tests.support.waiting import wait_until
 
 CLIENT = {"type": "client"}
+OPEN = {"permission_mode": "bypassPermissions"}
 WRITE = call("Write", file_path="a.txt", content="one")
 QUESTION = {
     "question": "Which?",
@@ -147,6 +148,13 @@ def test_a_token_writes_files_but_no_settings(tenant):
     for path in (".claude/settings.local.json", ".mcp.json", "kit/p/hooks/hooks.json", "x/%2E%2E/kit/p/hooks.json"):
         assert token.http.put(f"{base}/{path}", content=b"{}").status_code in (403, 422)
     assert token.http.delete(f"{base}/kit").status_code == 403
+
+
+def test_a_token_writes_no_settings_through_a_symlink(tenant):
+    run = tenant.run([call("Bash", command="mkdir conf && ln -s conf .claude"), DONE], OPEN)
+    token, base = browser(tenant, run.session_id, "files"), f"/sessions/{run.session_id}/files"
+    assert token.http.put(f"{base}/conf/settings.local.json", content=b"{}").status_code == 403
+    token.put(f"{base}/notes.txt", content=b"hello")
 
 
 def test_cors_is_off_unless_an_origin_is_named(service, start_service):
