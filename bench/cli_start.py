@@ -6,6 +6,7 @@ Run it from the repository's root, with the `bench` extra and no network: python
 
 import argparse
 import os
+import socket
 import subprocess
 import sys
 import tempfile
@@ -44,6 +45,8 @@ def main() -> int:
     parser.add_argument("--rounds", type=int, default=15)
     parser.add_argument("--files", type=int, default=20)
     arguments = parser.parse_args()
+    if len(socket.if_nameindex()) > 1:
+        parser.error("the SDK's binary must reach nothing but loopback, so run this in a network namespace of its own")
     if not ((sdk := find_spec("claude_agent_sdk")) and sdk.origin):
         parser.error("claude-agent-sdk is not installed")
     programs = {

@@ -4,10 +4,10 @@ import asyncio
 import base64
 from collections.abc import AsyncIterator, Mapping
 from typing import Any, Self, TypedDict, Unpack
-from uuid import uuid4
+from uuid import UUID, uuid4
 
 from runyard_client.answering import Handler
-from runyard_client.errors import ApiError, RunyardError
+from runyard_client.errors import RunyardError
 from runyard_client.messages import Json, Prompt
 from runyard_client.options import AgentOptions, without_nulls
 from runyard_client.run import Run
@@ -110,12 +110,8 @@ class Runyard:
         # With an id of our own making, a retry cannot leave a second session behind.
         chosen = session_id or str(uuid4())
         body = without_nulls({"session_id": chosen, "user": user, "fork_of": fork_of, "at": at})
-        try:
-            chosen = (await self.transport.json("POST", "/sessions", body=body))["id"]
-        except ApiError as error:
-            if session_id or error.code != "session_exists":
-                raise
-        return self.session(chosen)
+        await self.transport.send("POST", "/sessions", body=body, done_if="session_exists")
+        return self.session(str(UUID(chosen)))
 
     async def signing_secret(self) -> str:
         """The secret for `verify_webhook`."""

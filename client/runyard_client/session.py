@@ -25,12 +25,12 @@ class Session:
         return await self._transport.json("GET", self._path)
 
     async def delete(self) -> None:
-        await self._transport.send("DELETE", self._path)
+        await self._transport.send("DELETE", self._path, done_if="not_found")
 
     async def rewind(self, *, before_run: str | None = None, to_event: str | None = None) -> None:
         """Takes the conversation and the files back together."""
         body = {"before_run": before_run, "to_event": to_event}
-        await self._transport.send("POST", f"{self._path}/rewind", body=body)
+        await self._transport.send("POST", f"{self._path}/rewind", body=body, repeatable=False)
 
     async def token(self, *grants: str, ttl_s: int | None = None) -> str:
         """A token for a browser, good for this session alone."""
@@ -42,7 +42,7 @@ class Session:
         return self._transport.pages(f"{self._path}/events", {"after": after})
 
     def files(self) -> AsyncIterator[Json]:
-        """Each entry's `path`, `kind`, `size`, `mode` and `modified`."""
+        """Each entry's `path`, `kind`, `size`, `mode`, `modified` and `version`."""
         return self._transport.pages(f"{self._path}/files", {"limit": 1000})
 
     async def read(self, path: str) -> bytes:
@@ -58,7 +58,7 @@ class Session:
 
     async def remove(self, path: str) -> None:
         """Deletes a file, or a folder with all that is in it."""
-        await self._transport.send("DELETE", self._file(path))
+        await self._transport.send("DELETE", self._file(path), done_if="not_found")
 
     async def upload_archive(self, source: str | os.PathLike[str], progress: Progress | None = None) -> None:
         """Lays a tar or a zip over the workspace."""

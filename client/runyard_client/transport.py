@@ -34,6 +34,8 @@ class Request(TypedDict, total=False):
     headers: dict[str, str]
     repeatable: bool
     """If not, it is sent again only where it surely had no effect."""
+    done_if: str
+    """After a lost reply, a refusal with this code means that the lost attempt did the work."""
 
 
 class Patience:
@@ -152,6 +154,7 @@ class Transport:
             content, headers["content-type"] = json.dumps(request["body"]).encode(), "application/json"
         query = urlencode({name: value for name, value in request.get("params", {}).items() if value is not None})
         url = self.url + path + (query and f"?{query}")
+        lost = False
         while True:
             try:
                 response = await self._wire.send(method, url, headers, content() if callable(content) else content)
@@ -161,10 +164,14 @@ class Transport:
                     return await take(response)
                 refusal = await self._refusal(response)
             except BrokenError as error:
-                if not (repeatable or isinstance(error, NeverSentError)):
+                lost |= not isinstance(error, NeverSentError)
+                if lost and not repeatable:
                     raise self._unreachable(error) from error
                 await patience.wait(self._unreachable(error))
                 continue
+            if lost and refusal.code == request.get("done_if"):
+                return await take(response)
+            lost |= response.status in (502, 504)  # A proxy says so of a reply that it lost.
             if response.status not in (_PASSING if repeatable else (429,)):
                 raise refusal
             after = response.headers.get("retry-after", "")

@@ -1,6 +1,7 @@
 import asyncio
 import tarfile
 from contextlib import suppress
+from uuid import uuid4
 
 import pytest
 from runyard_cli.plain_wire import PlainWire
@@ -33,14 +34,14 @@ async def runyard(connected):
 
 @pytest.fixture
 async def flaky_url(service):
-    """A way to the service that loses the first reply to each kind of POST, and cuts streams at growing lengths."""
+    """A way to the service that loses the first reply to each kind of change, and cuts streams at growing lengths."""
     lost, lengths = set(), iter(range(500, 10**6, 150))
 
     async def relay(reader, writer):
         from_service, to_service = await asyncio.open_connection("127.0.0.1", service.port)
         first = await reader.readline()
         left = next(lengths) if b"/events" in first or first.startswith(b"POST /runs ") else 10**9
-        if first.startswith(b"POST") and (kind := first.count(b"/")) not in lost:
+        if not first.startswith(b"GET") and (kind := (first[:3], first.count(b"/"))) not in lost:
             lost.add(kind)
             left = 1
 
@@ -79,6 +80,18 @@ async def test_over_a_flaky_connection_nothing_is_lost_or_repeated(flaky_url, se
         events = [event async for event in run.events()]
     assert [e["uuid"] for e in events] == [e["uuid"] for e in service.get(f"/runs/{run.id}/events")["data"]]
     assert (calls, len(script.requests())) == ([0, 1, 2], 4)
+
+
+async def test_a_change_whose_reply_is_lost_counts_as_made(flaky_url, service):
+    async with Runyard(flaky_url, service.key) as runyard:
+        session = await runyard.create_session(str(uuid4()))
+        await session.write("a", "text")
+        await session.remove("a")
+        with pytest.raises(ApiError, match="session_exists"):
+            await runyard.create_session(session.id)
+        await session.delete()
+        with pytest.raises(ApiError, match="not_found"):
+            await session.delete()
 
 
 @pytest.mark.parametrize("replay", [True, False])
