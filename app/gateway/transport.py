@@ -3,14 +3,13 @@
 import asyncio
 import contextlib
 import ssl
-import time
-import urllib.request
 from collections.abc import AsyncIterator
-from functools import lru_cache
-from types import SimpleNamespace
+from functools import cached_property, lru_cache
 
 import aiohttp
+import httpx2
 from aiohttp.abc import AbstractStreamWriter
+from httpx2._utils import URLPattern, get_environment_proxies
 from yarl import URL
 
 from app.gateway.errors import ModelError, http_error, oversized
@@ -21,7 +20,6 @@ MAX_STREAM_BYTES = 256 << 20
 MAX_ERROR_BYTES = 64 << 10
 CONNECT_TIMEOUT_S = 15
 KEEP_ALIVE_S = 55
-STALE_WITHIN_S = 1
 LINGER_S = 0.1
 FIRST_WRITE_BYTES = 64 << 10
 
@@ -103,47 +101,42 @@ class Transport:
         if self._session:
             await self._session.close()
 
-    async def _send(self, call: Call, *, resent: bool = False) -> aiohttp.ClientResponse:
+    @cached_property
+    def _tls(self) -> ssl.SSLContext:
+        """aiohttp's own trusts nothing where Python was built for another distribution's certificate paths."""
+        return httpx2.create_ssl_context()
+
+    async def _send(self, call: Call) -> aiohttp.ClientResponse:
+        """Only once, even on a kept connection that dies: the provider may have begun, and a retry needs reserving."""
         self._session = self._session or self._open_session()
         url, proxy = self._route(call.url)
-        connection, began = SimpleNamespace(reused=False), time.monotonic()
-        try:
-            return await self._session.post(
-                url,
-                data=_Body(call.body),
-                headers=call.headers,
-                proxy=proxy,
-                allow_redirects=False,
-                trace_request_ctx=connection,
-            )
-        except aiohttp.ClientConnectionError:
-            # A kept connection that fails at once was already being closed, so the request was never read.
-            if resent or not connection.reused or time.monotonic() - began > STALE_WITHIN_S:
-                raise
-        return await self._send(call, resent=True)
+        tls = self._tls if "https" in (url.scheme, proxy and proxy.scheme) else True
+        return await self._session.post(
+            url, data=_Body(call.body), headers=call.headers, proxy=proxy, ssl=tls, allow_redirects=False
+        )
 
     def _open_session(self) -> aiohttp.ClientSession:
-        tracing = aiohttp.TraceConfig()
-        tracing.on_connection_reuseconn.append(_note_reuse)
         return aiohttp.ClientSession(
             # Admission limits the runs. A limit here would only queue them where nobody can see it.
             connector=aiohttp.TCPConnector(limit=0, keepalive_timeout=KEEP_ALIVE_S),
             timeout=aiohttp.ClientTimeout(total=None, connect=min(CONNECT_TIMEOUT_S, self._idle_timeout_s / 2)),
             headers={"User-Agent": "runyard", "Accept-Encoding": "identity"},
             cookie_jar=aiohttp.DummyCookieJar(),
-            trace_configs=[tracing],
         )
 
 
-async def _note_reuse(_session: object, context: SimpleNamespace, _details: object) -> None:
-    context.trace_request_ctx.reused = True
-
-
-def _route(address: str) -> tuple[URL, str | None]:
-    # Left encoded as it is, because AWS signs the path.
-    url = URL(address, encoded=True)
-    direct = urllib.request.proxy_bypass(url.raw_authority)
-    return url, None if direct else urllib.request.getproxies().get(url.scheme)
+def _route(address: str) -> tuple[URL, URL | None]:
+    """Reads the proxy variables as httpx2 does, which carries Anthropic's own client."""
+    url = URL(address, encoded=True)  # Left encoded as it is, because AWS signs the path.
+    proxies = {URLPattern(pattern): proxy for pattern, proxy in get_environment_proxies().items()}
+    chosen = next((proxies[pattern] for pattern in sorted(proxies) if pattern.matches(httpx2.URL(address))), None)
+    if chosen is None:
+        return url, None
+    with contextlib.suppress(ValueError):
+        if (proxy := URL(chosen)).scheme in ("http", "https") and proxy.host:
+            return url, proxy
+    message = f"{url.scheme.upper()}_PROXY, or else ALL_PROXY, must be an http or https URL."
+    raise ModelError("connection", f"The model provider cannot be reached: {message}", retryable=False)
 
 
 async def _error_body(stream: Stream, call: Call) -> object:
@@ -166,8 +159,8 @@ def _broken(error: Exception, idle_timeout_s: float) -> ModelError:
     if isinstance(error, _NEVER_SENT):
         # The text of a proxy's refusal holds its URL, and so its password.
         reason = f"the proxy answered {error.status}" if isinstance(error, aiohttp.ClientHttpProxyError) else error
-        untrusted = isinstance(error, ssl.CertificateError)
-        return ModelError("connection", f"The model provider cannot be reached: {reason}", retryable=not untrusted)
+        lasting = isinstance(error, ssl.CertificateError) or getattr(error, "status", None) in (403, 407)
+        return ModelError("connection", f"The model provider cannot be reached: {reason}", retryable=not lasting)
     if isinstance(error, TimeoutError):
         message = f"The model provider sent nothing for {idle_timeout_s:g} s (RUNYARD_MODEL_IDLE_TIMEOUT_S)."
         return ModelError("idle", message, maybe_billed=True)

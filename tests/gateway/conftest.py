@@ -41,10 +41,10 @@ def no_real_credentials(monkeypatch, tmp_path):
 async def start_server():
     servers = []
 
-    async def start(*answers):
+    async def start(*answers, tls=None):
         servers.append(server := wire.Server())
         server.answer(*answers)
-        await server.start()
+        await server.start(tls)
         return server
 
     yield start

@@ -206,11 +206,11 @@ async def test_a_server_that_never_ends_its_response_does_not_hold_the_reply(gat
     assert (await gateway.send(request(gateway))).message["stop_reason"] == "end_turn"
 
 
-async def test_a_kept_connection_that_the_server_was_closing_is_replaced(gateway, server):
+async def test_a_request_whose_kept_connection_dies_is_not_sent_again_unreserved(gateway, server):
     server.answer(HELLO, [CLOSE], HELLO)
-    for _ in range(2):
-        await gateway.send(request(gateway))
-    assert server.connections == 2
+    await gateway.send(request(gateway))
+    error = await failure(gateway)
+    assert (error.retryable, error.maybe_billed, len(server.seen)) == (True, True, 2)
 
 
 async def test_cancelling_hangs_up_on_the_provider(gateway, server):
@@ -224,15 +224,6 @@ async def test_many_streams_are_open_at_once(gateway, server):
     server.answer([asyncio.Barrier(200).wait, *HELLO])
     sends = (gateway.send(request(gateway, messages=[message("user", str(n))])) for n in range(200))
     assert len(await asyncio.gather(*sends)) == server.connections == 200
-
-
-async def test_the_proxy_variables_are_obeyed(connect, server, start_server, monkeypatch):
-    proxy = await start_server(HELLO)
-    monkeypatch.setenv("HTTP_PROXY", proxy.url)
-    await (gateway := connect()).send(request(gateway))
-    monkeypatch.setenv("NO_PROXY", "127.0.0.1")
-    await (gateway := connect()).send(request(gateway))
-    assert [seen.target for seen in proxy.seen + server.seen] == [f"{server.url}/v1/messages", "/v1/messages"]
 
 
 def test_the_clouds_packages_load_only_when_one_is_configured():

@@ -38,9 +38,9 @@ class Server:
     def answer(self, *answers):
         self.answers = deque(answers)
 
-    async def start(self):
+    async def start(self, tls=None):
         self._tasks = []
-        self._listener = await asyncio.start_server(self._serve, "127.0.0.1", 0, backlog=2048)
+        self._listener = await asyncio.start_server(self._serve, "127.0.0.1", 0, backlog=2048, ssl=tls)
         self.url = f"http://127.0.0.1:{self._listener.sockets[0].getsockname()[1]}"
 
     async def stop(self):
@@ -63,7 +63,9 @@ class Server:
     async def _exchange(self, reader, writer):
         first, *lines = (await reader.readuntil(b"\r\n\r\n")).decode().strip().split("\r\n")
         headers = {name.lower(): value.strip() for name, _, value in (line.partition(":") for line in lines)}
-        self.seen.append(Seen(first.split()[1], headers, await reader.readexactly(int(headers["content-length"]))))
+        self.seen.append(
+            Seen(first.split()[1], headers, await reader.readexactly(int(headers.get("content-length", 0))))
+        )
         for part in self.answers.popleft() if len(self.answers) > 1 else self.answers[0]:
             if part is HANG:
                 await reader.read()

@@ -1,4 +1,4 @@
-"""The gateway's CPU time beside that of the `anthropic` client. Run `python -m tests.gateway.measure`."""
+"""The gateway's CPU time beside that of the `anthropic` client. Run `python -m bench.gateway`."""
 
 import asyncio
 import gc
