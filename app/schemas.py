@@ -11,6 +11,7 @@ from itertools import islice
 from typing import TYPE_CHECKING, Any
 
 from app.protocol.base import Json, clean
+from app.protocol.nesting import nests_beyond
 
 if TYPE_CHECKING:
     from jsonschema_rs import ValidationError, Validator
@@ -35,12 +36,7 @@ def check_schema(schema: Json) -> None:
 
 
 def check_size(schema: Json) -> None:
-    level: list[Any] = [schema]
-    for _ in range(MAX_DEPTH):
-        children = (child for node in level for child in (node.values() if isinstance(node, dict) else node))
-        if not (level := [child for child in children if isinstance(child, dict | list)]):
-            break
-    else:
+    if nests_beyond(schema, MAX_DEPTH):
         raise ValueError(f"the schema is nested more than {MAX_DEPTH} levels deep")
     if len(json.dumps(schema, separators=(",", ":"))) > MAX_BYTES:
         raise ValueError(f"the schema is larger than {MAX_BYTES // 2**10} KiB")

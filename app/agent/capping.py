@@ -7,10 +7,12 @@ import msgspec
 
 from app.agent.media import checked_block
 from app.protocol.base import Json, clean, text_block, text_of
+from app.protocol.nesting import nests_beyond
 
 MOST_CHARS = 100_000
 FEWEST_CHARS = 4_000
 MOST_DATA_BYTES = 1_000_000
+MOST_DATA_DEPTH = 100
 
 
 def share(context_window: int, calls: int) -> int:
@@ -31,8 +33,10 @@ def capped(content: str | list[Json], *, is_error: bool, limit: int, keep_at: st
 
 
 def capped_data(data: Any) -> Any:
-    """The structured form repeats the content, so a huge one is not worth storing twice."""
-    return data if data is None or len(msgspec.json.encode(data := clean(data))) <= MOST_DATA_BYTES else None
+    """The structured form repeats the content, so a huge or deep one is not worth storing twice."""
+    if data is None or nests_beyond(data, MOST_DATA_DEPTH):
+        return None
+    return data if len(msgspec.json.encode(data := clean(data))) <= MOST_DATA_BYTES else None
 
 
 def from_hook(output: Any) -> str | list[Json]:

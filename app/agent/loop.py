@@ -37,6 +37,8 @@ class Agent:
             seat.notes.set("deferred", ending.deferred and ending.deferred["id"])
             await self._hooks.fire("SessionEnd", "", {"reason": "other"})
             if not self._inbox.waiting:
+                await seat.run.servers.close()  # They start again if a message comes meanwhile.
+            if not self._inbox.waiting:
                 return replies.final(seat, ending)
 
     async def _work(self, task: str | None) -> Ending:

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 
 from app.gateway.sse import parse
 from app.protocol.base import Json
+from app.protocol.nesting import nests_beyond
 
 MAX_INPUT_DEPTH = 100
 
@@ -35,7 +36,9 @@ def call_input(streamed: str, at_start: object) -> Json:
         value = parse(streamed) if streamed.strip() else at_start or {}
     except (ValueError, RecursionError):
         value = None
-    return value if isinstance(value, dict) and _is_shallow(value) else {"INVALID_JSON": streamed[:2000]}
+    if isinstance(value, dict) and not nests_beyond(value, MAX_INPUT_DEPTH):
+        return value
+    return {"INVALID_JSON": streamed[:2000]}
 
 
 def replayable(blocks: list[Json], stop_reason: str) -> list[Json]:
@@ -59,13 +62,3 @@ def replayable(blocks: list[Json], stop_reason: str) -> list[Json]:
     while kept and kept[-1]["type"] in _THINKING:
         kept.pop()
     return kept
-
-
-def _is_shallow(value: Json) -> bool:
-    """Deeper nesting would overflow the stack of whatever copies, validates or encodes it next."""
-    level: list[Json | list[object]] = [value]
-    for _ in range(MAX_INPUT_DEPTH):
-        children = (child for item in level for child in (item.values() if isinstance(item, dict) else item))
-        if not (level := [child for child in children if isinstance(child, dict | list)]):
-            return True
-    return False

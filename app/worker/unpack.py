@@ -36,6 +36,8 @@ def unpack(archive: IO[bytes], destination: Path) -> None:
         (_unzip if is_zip else _untar)(archive, tree)
     except DAMAGE as error:
         raise _refused(f"the archive cannot be read: {error}") from error
+    except MemoryError:  # An LZMA header may ask for a dictionary of 4 GiB.
+        raise WorkspaceError("too_large", "the archive takes too much memory to decompress") from None
     tree.finish()
 
 

@@ -16,7 +16,6 @@ _SHOWN = ("uri", "name", "description", "mimeType")
 
 class _ResourceTool(BuiltIn[InputT]):
     read_only = True
-    aliases: tuple[str, ...] = ()
 
     def __init__(self, peers: list[Peer]) -> None:
         self._peers = {peer.name: peer for peer in peers}

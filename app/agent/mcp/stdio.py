@@ -16,6 +16,8 @@ from app.mcp_connection import MAX_MESSAGE_BYTES, TOO_LARGE, Lost, McpError, loa
 STDERR_BYTES = 1000
 DRAIN_S = 0.05
 """How long output may still arrive after the exit, or the exit after the end of the output."""
+GRACE_S = 0.5
+"""How long a server has to save its state, after its input ends and again after SIGTERM."""
 
 
 class _Process(asyncio.SubprocessProtocol):
@@ -68,14 +70,23 @@ async def open_stdio(argv: Sequence[str], cwd: str, env: dict[str, str], lost: L
         )
     except (OSError, ValueError) as error:
         raise McpError(f"its command could not be started: {error}") from None
+    stdin = cast(asyncio.WriteTransport, transport.get_pipe_transport(0))
+
+    def signal_group(number: int) -> None:
+        """The command is often only a launcher."""
+        with suppress(ProcessLookupError, PermissionError):
+            os.killpg(transport.get_pid(), number)
+
     try:
         await load_mcp()
-        async with _streams(process, cast(asyncio.WriteTransport, transport.get_pipe_transport(0))) as streams:
+        async with _streams(process, stdin) as streams:
             yield streams
+        for ask_to_stop in (stdin.close, lambda: signal_group(signal.SIGTERM)):
+            ask_to_stop()
+            with suppress(TimeoutError):
+                await asyncio.wait_for(process.exited.wait(), GRACE_S)
     finally:
-        # The whole group, since the command is often only a launcher.
-        with suppress(ProcessLookupError, PermissionError):
-            os.killpg(transport.get_pid(), signal.SIGKILL)
+        signal_group(signal.SIGKILL)
         try:
             await process.exited.wait()
         finally:

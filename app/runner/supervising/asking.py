@@ -30,6 +30,7 @@ SEARCHES_PER_CALL = 5
 TOKENS_PER_SEARCH = 20_000
 OVERLOADS_BEFORE_FALLBACK = 3
 ABRIDGEMENTS = 5
+LONGEST_MODEL_NAME = 200
 
 _MENDED_BY_ABRIDGING = ("context_overflow", "model_thinking_mismatch", "model_bad_request")
 
@@ -126,6 +127,8 @@ class Asking:
     def _request(self, agent: str, name: str | None, messages: list[bytes], max_tokens: int) -> Request:
         history, options = self._journal.histories[agent], self._options
         system = history.context.system if history.context else ""
+        if name and len(name) > LONGEST_MODEL_NAME:  # It would be a key of the usage tables, which all runs share.
+            raise FailureError(Failure("model_not_found", f"A model's name is over {LONGEST_MODEL_NAME} characters."))
         model = self._gateway.model(name) if name else self.model
         if options.thinking and options.thinking.budget_tokens:
             max_tokens += options.thinking.budget_tokens

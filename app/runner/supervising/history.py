@@ -144,6 +144,8 @@ class History:
 def abridged(messages: list[bytes], level: int) -> list[bytes]:
     """A history made small enough to summarise. Each level cuts texts to a quarter and, past the first, halves the
     number of rounds. The first message stays, since it says what the work is."""
+    if not messages:
+        return []
     first, *rest = (decode(message) for message in messages)
     rounds = [index for index, message in enumerate(rest) if message["role"] == "assistant"]
     if rounds:

@@ -2,10 +2,12 @@
 
 import asyncio
 from collections.abc import Coroutine
+from contextlib import nullcontext, suppress
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
+from app.protocol.base import Json
 from app.protocol.channel import BadFrameError, Channel
 from app.protocol.frames import (
     Answer,
@@ -20,7 +22,7 @@ from app.protocol.frames import (
     Tell,
 )
 from app.protocol.log import Cancelled, Changed, Logged, News, Notice, Status
-from app.protocol.options import RunWarning
+from app.runner.supervising.allowance import Allowance
 from app.runner.supervising.clock import Clock
 from app.runner.supervising.journal import Journal
 from app.runner.supervising.run_files import RunFiles
@@ -29,7 +31,11 @@ from app.store import requests, runs
 from app.store.database import Row, Transaction
 
 MOST_OPEN_CALLS = 10_000
+MOST_CALLS_AT_WORK = 128
+"""Each holds a request or an answer in memory, so the others wait."""
 MOST_BACKLOG = 1_000
+MOST_WARNINGS = 500
+"""On the run itself. Its stream has them all."""
 
 
 @dataclass(frozen=True)
@@ -53,6 +59,8 @@ class Link:
         self._early_news: list[Logged] = []
         self._tasks: set[asyncio.Task[Any]] = set()
         self._answering: dict[int, asyncio.Task[None]] = {}
+        self._allowance = Allowance()
+        self._at_work = asyncio.Semaphore(MOST_CALLS_AT_WORK)
         self._blocked = False
         self._draining = False
         self.seen = 0
@@ -63,6 +71,7 @@ class Link:
         for logged in self._early_news:
             channel.send(Tell(logged))
         while (report := await channel.receive()) and not self._stop.done():
+            self._allowance.admit(report)
             await self._files.back(report.entries)
             self._take(report)
             if self._journal.backlog > MOST_BACKLOG:
@@ -118,7 +127,7 @@ class Link:
         if warnings := [
             entry.fields for entry in report.entries if isinstance(entry, Notice) and entry.subtype == "warning"
         ]:
-            self._journal.do(partial(self._add_warnings, [RunWarning(**fields) for fields in warnings]))
+            self._journal.do(partial(self._add_warnings, warnings))
         for number, call in report.calls:
             self._dispatch(number, call)
         for number in report.dropped_calls:
@@ -150,15 +159,18 @@ class Link:
                 self._answering[number] = self.start(self._answer(number, call))
 
     async def _answer(self, number: int, call: Call) -> None:
-        try:
-            answer = Answer(number, await self._services.carry_out(call))
-        except FailureError as error:
-            if isinstance(call, Commit):
-                raise
-            answer = Answer(number, failure=error.failure)
-        self._answering.pop(number, None)
-        if self._channel:
-            self._channel.send(answer)
+        async with nullcontext() if isinstance(call, Commit) else self._at_work:
+            try:
+                answer = Answer(number, await self._services.carry_out(call))
+            except FailureError as error:
+                if isinstance(call, Commit):
+                    raise
+                answer = Answer(number, failure=error.failure)
+            self._answering.pop(number, None)
+            if self._channel:
+                self._channel.send(answer)
+                with suppress(ConnectionError):  # Answers must not pile up for a worker that does not read.
+                    await self._channel.drain()
 
     def _set_status(self, blocked: bool, seen: int, transaction: Transaction) -> None:
         run = runs.get(transaction, self._run.id)
@@ -166,6 +178,6 @@ class Link:
         if status != run.status:
             runs.move(transaction, run, status)
 
-    def _add_warnings(self, warnings: list[RunWarning], transaction: Transaction) -> None:
+    def _add_warnings(self, warnings: list[Json], transaction: Transaction) -> None:
         known = runs.get(transaction, self._run.id).warnings
-        runs.update(transaction, self._run.id, warnings=known + [warning.model_dump() for warning in warnings])
+        runs.update(transaction, self._run.id, warnings=(known + warnings)[:MOST_WARNINGS])

@@ -142,6 +142,16 @@ async def test_a_call_that_times_out_or_is_cancelled_leaves_the_server_usable(co
     assert not (await use(servers, "mcp__odd__echo")).is_error
 
 
+async def test_servers_close_in_any_order_and_from_any_task(connect, use):
+    first, second = await asyncio.create_task(connect(odd=ODD)), await connect(odd=ODD)
+    calling = asyncio.create_task(use(second, "mcp__odd__act", what="hang"))
+    await first.close()
+    calling.cancel()
+    assert not (await use(second, "mcp__odd__echo")).is_error
+    await asyncio.create_task(second.close())
+    assert calling.cancelled() and not (first.holding or second.holding)
+
+
 STUBBORN = {"command": "sh", "args": ["-c", "trap '' TERM; sleep 60 & echo $! > pid.new; mv pid.new pid; wait"]}
 
 

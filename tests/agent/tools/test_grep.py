@@ -1,5 +1,6 @@
 import os
 import shutil
+import tracemalloc
 from dataclasses import replace
 
 import msgspec
@@ -119,6 +120,17 @@ async def test_context_holds_across_a_large_file(grep, workspace):
     rows = await grep(r"^row \d*000$", path="big", head_limit=0, **CONTENT, **{"-C": 1})
     assert rows[:4] == ["big-999-row 999", "big:1000:row 1000", "big-1001-row 1001", "--"]
     assert len(rows) == 50 * 4 - 2
+
+
+async def test_a_large_log_is_searched_with_context_without_being_held(grep, workspace):
+    (workspace / "big").write_bytes((b"hay" * 300 + b"\n") * 40_000 + b"needle\n")
+    tracemalloc.start()
+    try:
+        rows = await grep("needle", path="big", **CONTENT, **{"-C": 2})
+        peak = tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
+    assert (len(rows), rows[-1]) == (3, "big:40001:needle") and peak < 12_000_000
 
 
 async def test_results_go_on_across_many_files(grep, workspace):
