@@ -8,6 +8,7 @@ import asyncio
 import os
 import socket
 import sys
+from contextlib import closing
 
 import msgspec
 
@@ -30,18 +31,16 @@ _CALLS: list[Json] = [
 
 
 def rehearse(times: int) -> None:
-    loop = asyncio.new_event_loop()
-    try:
-        for _ in range(times):
+    for _ in range(times):
+        with closing(asyncio.new_event_loop()) as loop:
             loop.run_until_complete(_play())
-    finally:
-        loop.close()
 
 
 async def _play() -> None:
     ours, theirs = socket.socketpair()
     worker = asyncio.create_task(agent.work(theirs, Places(_FOLDER, _FOLDER, os.devnull, os.devnull, {})))
     channel = await Channel.open(ours, _REPORTS)
+    worker.add_done_callback(lambda _: channel.close())
     prompt = Tell(Logged(1, "run", Queued([text_block("Rehearse.")])))
     channel.send(Job("run", "session", _OPTIONS, "model", True, Bounds(), 1), prompt)
     replies = iter([[{"type": "tool_use", "id": call["name"], **call} for call in _CALLS], [text_block("Done.")]])
