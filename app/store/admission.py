@@ -11,7 +11,7 @@ import sqlalchemy as sa
 from app.protocol.log import Entry
 from app.store import ledger, runs, sessions, tables
 from app.store.database import Row, Transaction
-from app.store.engines import DatabaseNow
+from app.store.dialects import DatabaseNow
 from app.store.tables import nodes, now, tenants
 
 _runs = tables.runs

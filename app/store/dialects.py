@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from datetime import date
+from datetime import date, datetime
 from typing import Any
 
 import sqlalchemy as sa
@@ -13,6 +13,7 @@ from sqlalchemy.sql.functions import FunctionElement
 
 from app.protocol.base import Json
 from app.store.database import Transaction
+from app.store.tables import Time
 
 Query = sa.Select[*tuple[Any, ...]]
 
@@ -34,6 +35,23 @@ class utc_day(FunctionElement[date]):
 def _utc_day(element: utc_day, compiler: SQLCompiler, **options: Any) -> str:
     moment = compiler.process(element.clauses, **options)
     return f"date({moment})" if compiler.dialect.name == "sqlite" else f"date({moment} AT TIME ZONE 'UTC')"
+
+
+class DatabaseNow(sa.FunctionElement[datetime]):
+    """The one clock that all nodes share."""
+
+    type = Time()
+    inherit_cache = True
+
+
+@compiles(DatabaseNow, "postgresql")
+def _postgres_now(*_: object, **__: object) -> str:
+    return "clock_timestamp()"
+
+
+@compiles(DatabaseNow, "sqlite")
+def _sqlite_now(*_: object, **__: object) -> str:
+    return "strftime('%Y-%m-%d %H:%M:%f000', 'now')"
 
 
 def is_postgres(transaction: Transaction) -> bool:

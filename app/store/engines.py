@@ -1,13 +1,9 @@
-"""How we connect to SQLite and to Postgres, and where the two differ."""
+"""How we connect to SQLite and to Postgres, begin a transaction and tell their failures apart."""
 
-from datetime import datetime
 from pathlib import Path
 from typing import Any
 
 import sqlalchemy as sa
-from sqlalchemy.ext.compiler import compiles
-
-from app.store.tables import Time
 
 POSTGRES_OPTIONS: dict[str, Any] = {
     "autocommit": True,
@@ -74,20 +70,3 @@ def is_outage(error: BaseException) -> bool:
         return False
     state = getattr(error.orig, "sqlstate", None)
     return state.startswith(_OUTAGES) if state else isinstance(error, sa.exc.OperationalError)
-
-
-class DatabaseNow(sa.FunctionElement[datetime]):
-    """The one clock that all nodes share."""
-
-    type = Time()
-    inherit_cache = True
-
-
-@compiles(DatabaseNow, "postgresql")
-def _postgres_now(*_: object, **__: object) -> str:
-    return "clock_timestamp()"
-
-
-@compiles(DatabaseNow, "sqlite")
-def _sqlite_now(*_: object, **__: object) -> str:
-    return "strftime('%Y-%m-%d %H:%M:%f000', 'now')"

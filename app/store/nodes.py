@@ -9,7 +9,7 @@ from app.protocol.base import Json
 from app.protocol.log import Notice
 from app.store import admission, runs, sessions, tables
 from app.store.database import Row, Transaction
-from app.store.engines import DatabaseNow
+from app.store.dialects import DatabaseNow
 from app.store.tables import nodes
 
 _runs = tables.runs

@@ -9,7 +9,7 @@ import sqlalchemy as sa
 
 from app.store import deliveries, schedules
 from app.store.database import Row, Transaction
-from app.store.engines import DatabaseNow
+from app.store.dialects import DatabaseNow
 from app.store.tables import audit, ledger, nodes, runs, tenants
 
 UNFINISHED = ("queued", "running", "waiting")
