@@ -124,6 +124,7 @@ class Agent:
 
     async def _run_subagent(self, seat: Seat, given: AgentInput) -> Ending:
         model = given.model or (seat.definition.model if seat.definition else None)
+        seat.begin_task(given.description)
         subagent = Agent(seat, self._model if model in (None, "inherit") else model)
         try:
             return await subagent._work(given.prompt)

@@ -126,7 +126,7 @@ class Pipeline:
         if ruling.allowed and seat.cut_short:
             return None
         if seat.parent:
-            seat.tell_viewers("task_progress", task_id=seat.id, tool_use_id=seat.id, last_tool_name=name)
+            seat.tell_progress(name)
         why, changes = ruling.decision, ruling.allowed and not (tool.read_only or tool.resumable)
         verdict = Decided(seat.id, call_id, name, ruling.input, "allow", why.step, why.detail, changes)
         if ruling.allowed:

@@ -15,7 +15,7 @@ from app.permissions import Policy, lists
 from app.protocol.answers import PermissionUpdate
 from app.protocol.cell import Places
 from app.protocol.frames import Failure, FailureError, Job
-from app.protocol.log import MAIN
+from app.protocol.log import MAIN, Notice
 from app.protocol.options import Mode, Options, Permissions, StdioServer
 
 _UPDATES_NOTE = "run.permission_updates"
@@ -78,8 +78,9 @@ class Run:
         return self.job.bounds.modes is None or mode in self.job.bounds.modes
 
     def switch_to(self, mode: Mode) -> None:
-        if self.may_use(mode):
+        if mode != self.mode and self.may_use(mode):
             self.notes.set(MODE_NOTE, mode)
+            self.host.record(Notice("status", {"permissionMode": mode}))
 
     def update_permissions(self, updates: list[PermissionUpdate]) -> None:
         self.policy = self.policy.updated(updates)

@@ -1,5 +1,6 @@
 """One agent's place in its run, and its means of recording what it does there."""
 
+import time
 from collections.abc import Callable
 from typing import Any
 
@@ -12,9 +13,11 @@ from app.protocol.base import Json, text_block
 from app.protocol.frames import Ending
 from app.protocol.log import MAIN, Notice, Said, Step
 from app.protocol.options import AgentDefinition, Mode
+from app.protocol.sizes import reported
 
 _DUE = "due"
 _HALT_NOTE = "run.halt"
+_PROGRESS_NOTE = "run.progress"
 _ENDING_THE_RUN = ("interrupted", "max_budget_usd")
 
 
@@ -87,3 +90,16 @@ class Seat:
 
     def tell_viewers(self, subtype: str, **fields: Any) -> None:
         self.host.record(Notice(subtype, fields))
+
+    def begin_task(self, description: str) -> None:
+        """A subagent's progress is a note, so that its counts go on after a wake-up."""
+        if not self.notes.get(_PROGRESS_NOTE):
+            self.notes.set(_PROGRESS_NOTE, [description, time.time(), 0])
+
+    def tell_progress(self, tool: str) -> None:
+        description, began, calls = self.notes.get(_PROGRESS_NOTE)
+        self.notes.set(_PROGRESS_NOTE, [description, began, calls + 1])
+        tokens = reported(reply.message["usage"]) if (reply := self.position.reply) else 0
+        usage = {"total_tokens": tokens, "tool_uses": calls + 1, "duration_ms": round((time.time() - began) * 1000)}
+        fields = {"description": description, "usage": usage, "last_tool_name": tool}
+        self.tell_viewers("task_progress", task_id=self.id, tool_use_id=self.id, **fields)

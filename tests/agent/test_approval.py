@@ -92,3 +92,4 @@ def test_an_approved_plan_ends_plan_mode_across_wake_ups(parking):
     options = ASKING | {"permission_mode": "plan", "allowed_tools": ["Write"]}
     run = parking.run([call("ExitPlanMode", plan="Write it."), WRITE, DONE], options, answer=ALLOW)
     assert asked(run) == ["ExitPlanMode"] and "Plan mode is over" in sent(run.model_requests[1])
+    assert [event["permissionMode"] for event in run.of_type("system", "status")] == ["default"]

@@ -121,3 +121,10 @@ def test_a_files_mode_is_never_wider_than_the_mode_that_the_run_was_changed_to(s
     service.patch(f"/runs/{run.id}", {"permission_mode": "dontAsk"})
     run.script.release()
     assert outcomes(run.finish(ALLOW)) == ["denied"]
+
+
+def test_a_subagents_progress_is_counted_across_wake_ups(parking, model):
+    run = parking.run([delegate(model.script([READ, WRITE, DONE])), DONE], ASKING, FILES, answer=ALLOW)
+    progress = run.of_type("system", "task_progress")
+    counts = [(each["description"], each["usage"]["tool_uses"], each["usage"]["total_tokens"]) for each in progress]
+    assert counts == [("side task", 1, 120), ("side task", 2, 120)]
