@@ -9,12 +9,13 @@ from urllib.parse import quote, unquote
 
 from fastapi import Response
 from fastapi.responses import StreamingResponse
+from msgspec.json import encode
 from pydantic import BaseModel, Field
 
 from app.api import browsers, streams
 from app.api.pages import Cursor, Limit, Page
 from app.api.routing import Call, open_to_tokens, router
-from app.protocol.base import Json, clean
+from app.protocol.base import Json
 from app.protocol.chores import CHUNK_BYTES, ArchiveFormat
 from app.protocol.problems import Problem
 from app.runner import files
@@ -38,9 +39,9 @@ class File(BaseModel):
     version: str = Field(description="Changes whenever the file does")
 
 
-@routes.get("/sessions/{session_id}/files")
+@routes.get("/sessions/{session_id}/files", response_model=Page[File])
 @open_to_tokens("files")
-async def list_files(call: Call, session_id: str, cursor: Cursor = None, limit: Limit = 1000) -> Page[File]:
+async def list_files(call: Call, session_id: str, cursor: Cursor = None, limit: Limit = 1000) -> Response:
     return await _listing(call, session_id, "workspace", cursor, limit)
 
 
@@ -83,9 +84,9 @@ async def put_archive(call: Call, session_id: str) -> None:
         await chores.unpack(call.node.workers, folder, _upload(call))
 
 
-@routes.get("/sessions/{session_id}/outputs")
+@routes.get("/sessions/{session_id}/outputs", response_model=Page[File])
 @open_to_tokens("files")
-async def list_outputs(call: Call, session_id: str, cursor: Cursor = None, limit: Limit = 1000) -> Page[File]:
+async def list_outputs(call: Call, session_id: str, cursor: Cursor = None, limit: Limit = 1000) -> Response:
     return await _listing(call, session_id, "outputs", cursor, limit)
 
 
@@ -105,14 +106,12 @@ async def _upload(call: Call) -> AsyncIterator[bytes]:
         raise Problem(408, "upload_stalled", f"No data came for {UPLOAD_IDLE_S} s, so nothing was changed.") from None
 
 
-async def _listing(call: Call, session_id: str, place: Place, cursor: str | None, limit: int) -> Page[File]:
+async def _listing(call: Call, session_id: str, place: Place, cursor: str | None, limit: int) -> Response:
     await files.readable(call.node, call.tenant, session_id)
     after = cursor and unquote(cursor, errors="surrogateescape")
     found = await asyncio.to_thread(call.node.workspaces.list, session_id, after=after, limit=limit + 1, place=place)
-    data = [
-        File.model_validate(clean({name: getattr(info, name) for name in File.model_fields})) for info in found[:limit]
-    ]
-    return Page(data=data, next=quote(found[limit - 1].path, errors="surrogateescape") if found[limit:] else None)
+    following = quote(found[limit - 1].path, errors="surrogateescape") if found[limit:] else None
+    return Response(encode({"data": found[:limit], "next": following}), media_type="application/json")
 
 
 async def _download(call: Call, session_id: str, place: Place, path: str) -> Response:

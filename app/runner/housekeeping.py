@@ -3,7 +3,7 @@
 from uuid import UUID, uuid4
 
 from app.protocol.problems import conflict, invalid, not_found
-from app.runner.files import require_idle
+from app.runner.files import forget, require_idle
 from app.runner.node import Node
 from app.store import admission, branches, runs, sessions
 from app.store.database import Transaction
@@ -45,9 +45,7 @@ async def delete_session(node: Node, tenant: str, session_id: str) -> None:
         sessions.delete(transaction, session_id)
 
     await node.database.write(delete)
-    node.feeds.close(session_id)
-    async with node.folder_lock(session_id):
-        await node.workspaces.remove(session_id)
+    await forget(node, session_id)
 
 
 async def rewind(node: Node, tenant: str, session_id: str, to: str | UUID) -> None:
