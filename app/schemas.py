@@ -11,7 +11,7 @@ from itertools import islice
 from typing import TYPE_CHECKING, Any
 
 from app.protocol.base import Json, clean
-from app.protocol.nesting import nests_beyond
+from app.protocol.bounded import nests_beyond
 
 if TYPE_CHECKING:
     from jsonschema_rs import ValidationError, Validator

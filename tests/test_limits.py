@@ -29,7 +29,7 @@ def bound(shape, field, keyword):
 [EXPIRY] = constants("runner.supervising.callbacks", "CLIENT_TIMEOUT_S")
 FIGURES = {
     "A JSON body": constants("api.routing", "MAX_BODY_BYTES"),
-    "A body's nesting": constants("api.routing", "MAX_BODY_DEPTH"),
+    "A body's shape": constants("protocol.bounded", "MOST_DEPTH MOST_VALUES"),
     "A prompt": [*constants("protocol.runs", "MAX_PROMPT_CHARS"), MOST_BLOCKS],
     "`workspace.files`": constants("protocol.runs", "MAX_INLINE_FILES"),
     "`metadata`": bound(RunRequest, "metadata", "maxProperties"),
@@ -49,6 +49,7 @@ FIGURES = {
     "Depth of subagents": setting("run_subagent_depth") + bound(Options, "max_subagent_depth", "maximum"),
     "Subagents at each depth": setting("run_parallel_subagents") + bound(Options, "max_parallel_subagents", "maximum"),
     "Crashes": constants("runner.supervising.recap", "CRASHES_IN_A_ROW CRASHES_IN_ALL"),
+    "A run's connections through the proxy": constants("runner.supervising.supervisor", "MOST_EGRESS_CONNECTIONS"),
     "Warnings on a run": constants("runner.supervising.link", "MOST_WARNINGS"),
     "An approval by a client": [EXPIRY["permission"]],
     "A client's hook": [EXPIRY["hook"]],
@@ -102,7 +103,8 @@ FIGURES = {
     "Depth of imports": constants("agent.project.memory", "MAX_IMPORT_DEPTH"),
     "Warnings about files": constants("agent.project.files", "MAX_WARNINGS"),
     "One frame": constants("protocol.channel", "MAX_FRAME_BYTES")
-    + constants("runner.supervising.allowance", "MOST_FRAME_DEPTH"),
+    + constants("runner.supervising.allowance", "MOST_FRAME_DEPTH")
+    + constants("protocol.channel", "MAX_FRAME_VALUES"),
     "Open calls to the service": constants("runner.supervising.link", "MOST_OPEN_CALLS"),
     "Model, MCP and web requests at once": constants("runner.supervising.link", "MOST_CALLS_AT_WORK"),
     "All that one worker reports": constants("runner.supervising.allowance", "MOST_REPORTED_BYTES ITEM_BYTES"),

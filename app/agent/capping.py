@@ -7,7 +7,7 @@ import msgspec
 
 from app.agent.media import checked_block
 from app.protocol.base import Json, clean, text_block, text_of
-from app.protocol.nesting import nests_beyond
+from app.protocol.bounded import nests_beyond
 
 MOST_CHARS = 100_000
 FEWEST_CHARS = 4_000

@@ -1,7 +1,5 @@
 """What every route shares: the caller is known before its body is read, and a JSON body is bounded and clean."""
 
-import json
-import math
 from collections import Counter
 from collections.abc import Callable, Coroutine
 from contextlib import AbstractAsyncContextManager
@@ -13,8 +11,8 @@ from fastapi.routing import APIRoute
 from app.api import errors
 from app.api.auth import Caller, Scope, authenticate, forbidden
 from app.api.lapses import Lapses, LapsingStream
+from app.protocol import bounded
 from app.protocol.access import Grant
-from app.protocol.base import clean
 from app.protocol.problems import Problem, invalid, not_found
 from app.runner.node import Node
 from app.store import runs
@@ -22,7 +20,6 @@ from app.store import runs
 Endpoint = TypeVar("Endpoint", bound=Callable[..., Any])
 
 MAX_BODY_BYTES = 48 * 2**20
-MAX_BODY_DEPTH = 100
 
 _REPEATABLE = {"group_by"}
 _OPEN_TO_TOKENS: dict[Callable[..., Any], Grant | None] = {}
@@ -48,8 +45,10 @@ class Call(Request):
             if len(body) > MAX_BODY_BYTES:
                 raise too_large
         self._body = bytes(body)
-        if body:
-            self._document = _parse(self._body)
+        try:
+            self._document = bounded.parse(self._body) if body else None
+        except ValueError as error:
+            raise invalid("body", str(error)) from None
 
     @property
     def tenant(self) -> str:
@@ -143,24 +142,3 @@ def _refuse_repeats(call: Call) -> None:
     for name, count in Counter(name for name, _ in call.query_params.multi_items()).items():
         if count > 1 and name not in _REPEATABLE:
             raise invalid(name[:100], "may be given only once")
-
-
-def _parse(body: bytes) -> Any:
-    def finite(text: str) -> float:
-        if not math.isfinite(number := float(text)):
-            raise ValueError(f"{text[:40]} is not a finite number")
-        return number
-
-    too_deep = invalid("body", f"is nested more than {MAX_BODY_DEPTH} deep")
-    try:
-        document = json.loads(body, parse_constant=finite, parse_float=finite)
-    except ValueError as error:
-        raise invalid("body", f"is not JSON: {error}") from None
-    except RecursionError:
-        raise too_deep from None
-    level = [document]
-    for _ in range(MAX_BODY_DEPTH):
-        nested = (item.values() if isinstance(item, dict) else item for item in level if isinstance(item, dict | list))
-        if not (level := [item for items in nested for item in items]):
-            return clean(document)
-    raise too_deep

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 from app.gateway.sse import parse
 from app.protocol.base import Json
-from app.protocol.nesting import nests_beyond
+from app.protocol.bounded import nests_beyond
 
 MAX_INPUT_DEPTH = 100
 

@@ -7,8 +7,10 @@ from typing import Generic, Self, TypeVar
 import msgspec
 
 from app.protocol.base import clean
+from app.protocol.bounded import holds_beyond
 
 MAX_FRAME_BYTES = 64 * 2**20
+MAX_FRAME_VALUES = 2_000_000
 
 Incoming = TypeVar("Incoming")
 
@@ -47,7 +49,9 @@ class Channel(Generic[Incoming]):
             size = int.from_bytes(await self._reader.readexactly(4))
             if size > MAX_FRAME_BYTES:
                 raise BadFrameError(f"a frame of {size} bytes is over the limit of {MAX_FRAME_BYTES}")
-            return self._decoder.decode(await self._reader.readexactly(size))
+            if holds_beyond(data := await self._reader.readexactly(size), MAX_FRAME_VALUES):
+                raise BadFrameError(f"a frame holds more than {MAX_FRAME_VALUES} values")
+            return self._decoder.decode(data)
         except (asyncio.IncompleteReadError, ConnectionError):
             return None
         except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:

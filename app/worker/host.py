@@ -27,7 +27,7 @@ from app.protocol.frames import (
     Summarize,
     Tell,
 )
-from app.protocol.log import Closed, Logged, News, Reply, WorkerEntry
+from app.protocol.log import Closed, Logged, News, Reply, Returned, WorkerEntry
 
 _HOLD_CHECK_S = 1
 _SETTLING_PASSES = 8
@@ -72,6 +72,8 @@ class SocketHost:
                     waiter.set_result(order.value)
 
     def record(self, *entries: WorkerEntry) -> None:
+        if any(map(_has_media, entries)) and any(map(_has_media, self._report.entries)):
+            self._send()  # Many images together would be too large for one frame.
         for entry in entries:
             if (agent := getattr(entry, "agent", None)) is not None:
                 self._state.positions[agent].apply(entry)
@@ -176,3 +178,7 @@ class SocketHost:
         if self._recheck:
             self._recheck.cancel()
         self._recheck = self._loop.call_later(_HOLD_CHECK_S, self._send) if report.holding else None
+
+
+def _has_media(entry: WorkerEntry) -> bool:
+    return isinstance(entry, Returned) and isinstance(entry.content, list)

@@ -5,10 +5,10 @@ from typing import Any
 import msgspec
 from pydantic import ValidationError
 
+from app.protocol.bounded import nests_beyond
 from app.protocol.channel import BadFrameError
 from app.protocol.frames import AskCaller, Failure, FailureError, Finish, Report
 from app.protocol.log import Notice, Returned
-from app.protocol.nesting import nests_beyond
 from app.protocol.options import RunWarning
 
 MOST_REPORTED_BYTES = 2**30

@@ -1,6 +1,5 @@
 """Puts a run's requests to its caller: on the stream for a client handler, by a signed POST for an http one."""
 
-import json
 from collections.abc import Coroutine
 from functools import partial
 from typing import Any
@@ -10,8 +9,9 @@ from pydantic import ValidationError
 
 from app.outbound import Outbound, OutboundError
 from app.permissions import check_rule
+from app.protocol import bounded
 from app.protocol.answers import ANSWERS, Allow, HookAnswer, PermissionUpdate
-from app.protocol.base import Json, Shape, clean
+from app.protocol.base import Json, Shape
 from app.protocol.channel import BadFrameError
 from app.protocol.frames import AskCaller
 from app.protocol.options import HttpHandler, Options
@@ -95,8 +95,12 @@ class Callbacks:
         )
         if not 200 <= status < 300:
             raise ValueError(f"the handler answered with HTTP {status}")
+        try:
+            document = bounded.parse(body or b"{}")
+        except ValueError as error:
+            raise ValueError(f"the handler's answer {error}") from None
         # A handler may echo its headers, and the worker must not learn them.
-        return self._credentials.masks.apply(to_json(parse_answer(request["kind"], clean(json.loads(body or b"{}")))))
+        return self._credentials.masks.apply(to_json(parse_answer(request["kind"], document)))
 
 
 def _cause(error: Exception) -> str:

@@ -30,6 +30,7 @@ from app.store.feed import Feed
 from app.store.workspaces import WorkspaceError
 
 CHECKPOINT_DELAY_S = 0.05
+MOST_EGRESS_CONNECTIONS = 256
 NOTE_TIME_S = 15
 """How often a run stores the time that it has used, and so the most that a crash of the service gives it back."""
 
@@ -144,9 +145,10 @@ class Supervisor:
                 noted_s = active_s
 
     async def _serve_egress(self, worker: Worker, hosts: list[str]) -> None:
-        while True:
-            connection = await worker.accept_egress()
-            self._link.start(self._node.outbound.proxy(connection, hosts, self._files.audit_egress))
+        room = asyncio.Semaphore(MOST_EGRESS_CONNECTIONS)
+        while await room.acquire():
+            proxying = self._node.outbound.proxy(await worker.accept_egress(), hosts, self._files.audit_egress)
+            self._link.start(proxying).add_done_callback(lambda _: room.release())
 
     def _settle(self, stop: Stop, manifest: str | None, transaction: Transaction) -> None:
         run = runs.get(transaction, self._run.id)

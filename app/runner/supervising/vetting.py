@@ -35,7 +35,9 @@ def _is_plain_tool(tool: Json) -> bool:
 def _is_inline(block: Json) -> bool:
     """A URL would have the provider fetch for the run, and a file id could be another tenant's."""
     match block:
-        case {"type": "text", "text": str()} | {"type": "tool_reference", "tool_name": str()}:
+        case {"type": "text", "text": str(text)}:
+            return bool(text.strip())
+        case {"type": "tool_reference", "tool_name": str()}:
             return True
         case {"type": "image" | "document", "source": {"type": "base64" | "text", "data": str()}}:
             return True
