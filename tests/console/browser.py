@@ -3,7 +3,7 @@
 import shutil
 from contextlib import contextmanager
 
-from playwright.sync_api import sync_playwright
+from playwright.sync_api import expect, sync_playwright
 
 CHROMIUM = shutil.which("chromium")
 _OFFLINE = ["--disable-gpu", "--disable-quic", "--disable-background-networking", "--disable-component-update"]
@@ -16,3 +16,12 @@ def chromium():
         playwright.chromium.launch(executable_path=CHROMIUM, args=_OFFLINE) as browser,
     ):
         yield browser
+
+
+def press(page, name):
+    page.get_by_role("button", name=name, exact=True).click()
+
+
+def finished(page):
+    expect(page.locator(".page-head .status")).to_have_text("succeeded")
+    expect(page.locator(".is-result")).to_have_count(1)

@@ -8,19 +8,20 @@ PATIENCE_MS = 30_000
 
 # Playwright holds this thread's event loop, so it must be gone before another module's async tests run.
 @pytest.fixture(scope="module")
-def browser():
+def context():
+    """One for all tabs, so that they share its cache. Each tab signs in by itself."""
     if not CHROMIUM:
         pytest.skip("chromium is not installed")
     expect.set_options(timeout=PATIENCE_MS)
-    with chromium() as running:
-        yield running
+    with chromium() as browser:
+        yield browser.new_context()
 
 
 @pytest.fixture
-def page(browser):
+def page(context):
     """A fresh tab. Any script error or breach of the content security policy fails the test."""
-    with browser.new_context() as context:
-        tab, faults = context.new_page(), []
+    faults = []
+    with context.new_page() as tab:
         tab.on("pageerror", lambda error: faults.append(error.stack))
         tab.on("console", lambda said: "Content Security Policy" in said.text and faults.append(said.text))
         yield tab

@@ -4,9 +4,7 @@ from uuid import uuid4
 
 from playwright.sync_api import expect
 
-
-def press(page, name):
-    page.get_by_role("button", name=name, exact=True).click()
+from tests.console.browser import press
 
 
 def fill(page, **fields):
@@ -43,6 +41,7 @@ def test_a_key_made_in_the_console_sees_only_its_scopes_until_it_is_revoked(page
     expect(page.get_by_text("This page needs a key with the scope")).to_be_visible()
 
     service.delete(f"/keys/{service.with_key(key).get('/me')['key_id']}")
+    page.keyboard.type("gr")
     expect(page.get_by_role("button", name="Sign in")).to_be_visible()
 
 

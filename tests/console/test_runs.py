@@ -1,4 +1,4 @@
-"""Starting, watching and answering runs in a browser."""
+"""Starting and watching runs in a browser."""
 
 import os
 import subprocess
@@ -7,19 +7,10 @@ from pathlib import Path
 
 from playwright.sync_api import expect
 
+from tests.console.browser import finished, press
 from tests.support.steps import DONE, HOLD, call, say, together
 
-ASK = {"can_use_tool": {"type": "client"}}
 HALF_SAID = {"hold": "mid_stream", "chunk_chars": 11}
-
-
-def press(page, name):
-    page.get_by_role("button", name=name, exact=True).click()
-
-
-def finished(page):
-    expect(page.locator(".page-head .status")).to_have_text("succeeded")
-    expect(page.locator(".is-result")).to_have_count(1)
 
 
 def test_sign_in_start_a_run_watch_it_stream_and_approve_its_call(page, tenant, model):
@@ -44,7 +35,7 @@ def test_sign_in_start_a_run_watch_it_stream_and_approve_its_call(page, tenant, 
     # Deltas are not replayed, so the model speaks only once the page is listening.
     expect(page.locator(".prompt")).to_contain_text("Copy it.")
     script.release(0)
-    expect(page.locator(".draft")).to_have_text("First half,")
+    expect(page.locator(".draft")).to_have_text(["First half,"])
     script.release()
     expect(page.locator(".is-text strong")).to_have_text("second")
     press(page, "Allow")
@@ -68,7 +59,7 @@ def test_a_restart_in_mid_stream_loses_and_repeats_nothing(page, visit, start_se
     visit(service, f"/runs/{run.id}")
     expect(page.locator(".prompt")).to_be_visible()
     run.script.release(0)
-    expect(page.locator(".draft")).to_have_text("First half,")
+    expect(page.locator(".draft")).to_have_text(["First half,"])
     service.kill()
     expect(page.get_by_text("Reconnecting")).to_be_visible()
     run.script.release()
@@ -78,63 +69,22 @@ def test_a_restart_in_mid_stream_loses_and_repeats_nothing(page, visit, start_se
     expect(page.get_by_text("Reconnecting")).to_be_hidden()
 
 
-def test_markup_from_users_models_and_tools_stays_text(page, visit, tenant):
+def test_markup_stays_text_and_markdown_that_would_stall_the_parser_is_shown_plain(page, visit, tenant):
     markup = f'<img src="{tenant.url}/a.png"><script>document.title = "ran"</script><b>bold</b>'
     reply = f"{markup}\n\n![chart]({tenant.url}/b.png) [press](javascript:void(0)) <i>slanted</i>"
-    steps = [call("Bash", command="cat page.html # \u202e"), say(reply)]
+    hard = ["_a*" * 16_000, "> " * 20_000 + "deep"]
+    blocks = [{"type": "text", "text": text} for text in (*hard, f"{reply} Fish &amp; chips")]
+    steps = [call("Bash", command="cat page.html # \u202e"), {"blocks": blocks, "chunk_chars": 50_000}]
     run = tenant.run(steps, {"allowed_tools": ["Bash"]}, {"page.html": markup}, prompt=markup, user="<u>someone</u>")
     visit(tenant, f"/runs/{run.id}")
     page.locator(".call summary").click()
     expect(page.locator(".call pre")).to_have_text(["cat page.html # U+202E", markup])
     expect(page.locator(".prompt")).to_contain_text(markup)
     expect(page.locator(".markdown")).to_contain_text(markup)
+    expect(page.locator(".markdown")).to_contain_text("Fish & chips")
+    expect(page.locator(".is-text > div > .plain")).to_have_text(hard)
     expect(page.locator(".markdown a")).to_have_text(["[image: chart]"])
     expect(page.locator("main :is(img, script, u), .markdown :is(b, i)")).to_have_count(0)
-
-
-def test_markdown_that_would_stall_the_parser_is_shown_plain(page, visit, tenant):
-    texts = ["_a*" * 16_000, "> " * 20_000 + "deep", "**Fish** &amp; chips"]
-    run = tenant.run([{"blocks": [{"type": "text", "text": text} for text in texts], "chunk_chars": 50_000}])
-    visit(tenant, f"/runs/{run.id}")
-    expect(page.locator(".is-text .plain")).to_have_text(texts[:2])
-    expect(page.locator(".markdown")).to_have_text("Fish & chips")
-
-
-def test_the_inbox_edits_denies_and_answers_on_a_phone(page, visit, tenant):
-    options = [{"label": "Red", "description": "Warm"}, {"label": "Blue", "description": "Cold"}]
-    question = call("AskUserQuestion", questions=[{"question": "Which?", "header": "Colour", "options": options}])
-    run = tenant.submit(
-        [call("Bash", command="touch a"), call("Write", file_path="c", content="new"), question, DONE], ASK
-    )
-    run.wait_for_request()
-    page.set_viewport_size({"width": 375, "height": 700})
-    visit(tenant, "/approvals")
-    press(page, "Edit")
-    expect(page.get_by_label("Command")).to_be_focused()
-    page.get_by_label("Command").fill("touch b")
-    press(page, "Allow as edited")
-    expect(page.locator(".diff .added")).to_contain_text("new")
-    assert page.evaluate("document.documentElement.scrollWidth <= innerWidth")
-    press(page, "Deny")
-    page.get_by_label("What to tell the agent").fill("Not that file.")
-    press(page, "Deny the call")
-    page.get_by_label("Blue").check()
-    press(page, "Answer")
-    expect(page.get_by_text("Nothing is waiting")).to_be_visible()
-
-    _, denied, answered = run.finish().tool_results
-    assert [run.file(name) for name in "abc"] == [None, b"", None]
-    assert "Not that file." in denied.text
-    assert "Blue" in answered.text
-
-
-def test_allowing_for_the_whole_run_asks_no_more_and_a_double_clicks_second_half_allows_nothing(page, visit, tenant):
-    run = tenant.submit([call("Bash", command="touch a"), call("Bash", command="touch a"), DONE], ASK)
-    visit(tenant, f"/runs/{run.id}")
-    page.get_by_role("button", name="Allow", exact=True).dispatch_event("click", {"detail": 2})
-    press(page, "For this whole run, allow Bash(touch a)")
-    finished(page)
-    expect(page.locator(".verdict").last).to_have_text("allow rule: Bash(touch a)")
 
 
 def test_steer_cancel_follow_up_fork_and_rewind(page, visit, tenant, model):
@@ -177,6 +127,8 @@ def test_a_long_run_draws_only_what_is_near_and_find_reaches_the_rest(page, visi
     expect(page.get_by_text("folder-150/*")).to_have_count(0)
     page.locator(".call summary", has_text="Look").click()
     expect(page.locator(".subagent .markdown")).to_have_text("The subagent's report.")
+    page.keyboard.press("k")
+    expect(page.locator(".call summary", has_text="folder-199/*")).to_be_focused()
     page.get_by_label("Find").fill("FOLDER-150/")
     expect(page.locator(".call .gist")).to_have_text(["folder-150/*"])
 

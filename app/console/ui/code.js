@@ -14,15 +14,14 @@ export function revealed(text) {
   return text.split(UNSEEN).map((part, index) => (index % 2 ? html`<mark>${name(part)}</mark>` : part));
 }
 
-/** The start of a long text, and a button for the rest. */
+/** The start of a long text, and a button for more. It comes in steps, as megabytes at once would stall the page. */
 function useClipped(text, whole) {
-  const [unclipped, setUnclipped] = useState(false);
-  if (whole || unclipped || text.length <= CLIP_CHARS) return [text];
-  const rest = plural(text.length - CLIP_CHARS, "more character");
-  return [
-    text.slice(0, CLIP_CHARS),
-    html`<${Button} kind="quiet" onClick=${() => setUnclipped(true)}>Show ${rest}<//>`,
-  ];
+  const [length, setLength] = useState(CLIP_CHARS);
+  if (whole || text.length <= length) return [text];
+  const more = html`<${Button} kind="quiet" onClick=${() => setLength(4 * length)}>
+    Show more of the ${plural(text.length, "character")}
+  <//>`;
+  return [text.slice(0, length), more];
 }
 
 /** Long text is clipped, and scrolls, unless it must be seen `whole`. */

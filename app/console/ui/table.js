@@ -10,7 +10,7 @@ import { Loaded } from "./states.js";
 
 /**
  * A column is `{label, cell(row), kind}`. Kinds: `main` takes the spare width, `number` aligns right, and `extra` is
- * hidden on a phone. A click anywhere in a row goes to its `.row-link`.
+ * hidden in a narrow window. A click anywhere in a row goes to its `.row-link`.
  */
 export function Table({ columns, rows }) {
   function open(event) {
