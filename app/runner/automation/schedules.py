@@ -14,7 +14,7 @@ from app.protocol.runs import RunRequest
 from app.runner.accepting import intake
 from app.runner.automation.cron import checked_cron, checked_zone, following
 from app.runner.node import Node
-from app.runner.plan import to_json, without_credentials
+from app.runner.plan import to_json, without_credentials, without_query
 from app.runner.sealing import Sealer
 from app.store import audit, schedules
 from app.store.database import Row, Transaction
@@ -127,6 +127,8 @@ async def _checked_run(node: Node, tenant: str, request: RunRequest, body: Json)
         shown["options"] = without_credentials(options)
     if files := request.workspace.files:
         shown["workspace"] = body["workspace"] | {"files": dict.fromkeys(files, MASK)}
+    if request.webhook:
+        shown["webhook"] = {"url": without_query(request.webhook.url)}
     sealer = Sealer(node.identity.secret_key, tenant)
     return {"run": await asyncio.to_thread(lambda: sealer.seal(json.dumps(body), _LABEL)), "shown_run": shown}
 
