@@ -26,7 +26,7 @@ class Child:
         env: dict[str, str],
         stdin: bytes | None = b"",
     ) -> None:
-        """`argv` may be a function of the last pipe's descriptor in the child. With None for `stdin`, `feed` gives it."""
+        """`argv` may be a function of the last pipe's descriptor in the child. A `stdin` of None awaits `feed`."""
         self._loop = asyncio.get_running_loop()
         self.ended: asyncio.Future[int] = self._loop.create_future()
         """The exit code as a shell gives it, set once the output is in. Wait through `wait`, which never cancels it."""

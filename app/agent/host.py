@@ -15,7 +15,7 @@ class Host(Protocol):
         """Appends to the log. Entries recorded with no wait between them are committed together."""
 
     def commit(self) -> Awaitable[None]:
-        """Begins at once, and is done when all that was recorded is durable. Anything with an effect waits for this first."""
+        """Begins at once, and is done when all that was recorded is durable. Any effect waits for this first."""
 
     async def ask_model(self, call: AskModel) -> Reply: ...
 
