@@ -56,7 +56,7 @@ def _tour(stack: ExitStack, console: Console, keep_serving: bool, port: int) -> 
         fixed = _judge(console, http, _play(console, http, prompt))
 
     if not keep_serving:
-        console.print("The service stops now. To see the run in the console, use `runyard demo --keep-serving`.")
+        console.print("The service stops now. For a link to the console, run:\n  runyard demo --keep-serving")
     else:
         # Not wrapped, so that the link stays whole in a narrow terminal.
         console.print(f"Console: {url}/console#key={key}\nKey: {key}", soft_wrap=True)
