@@ -126,6 +126,7 @@ async def _start(workers: Workers, cell: Cell, chore: Chore) -> AsyncIterator[tu
         finally:
             channel.close()
     except WorkspaceError as error:
+        await worker.stop()  # a kill by the kernel is known only once the tree is gone
         if worker.breach:
             raise WorkspaceError("too_large", worker.breach.message) from error
         raise

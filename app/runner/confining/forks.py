@@ -18,6 +18,7 @@ import app
 from app.protocol.cell import CONFINED, ENDED, FORK, ORDER, STOP, Cell, Setup
 from app.protocol.frames import Failure
 from app.runner.confining import usage
+from app.runner.confining.cgroups import Cgroup
 
 _MODULE = "app.worker.forkserver"
 _TAIL_BYTES = 4096
@@ -58,6 +59,7 @@ class Worker:
         """The limit for which the tree was killed."""
         self.pid = 0
         """The process at the root of the tree."""
+        self.cgroup: Cgroup | None = None
         self.ended: asyncio.Future[str] = asyncio.get_running_loop().create_future()
         self.stderr = Stderr()
         self._server, self._number = server, number
@@ -102,6 +104,8 @@ class Worker:
         return ending
 
     def end(self, how: str) -> None:
+        if self.cgroup and (breach := self.cgroup.close()):
+            self.breach = self.breach or breach
         last_words = self.stderr.close()
         self.ended.set_result(f"{how}\n{last_words}".strip())
 

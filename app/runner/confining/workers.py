@@ -12,7 +12,7 @@ import msgspec
 
 from app.protocol.cell import LEASE, Cell, Setup, Tier
 from app.protocol.frames import Failure, FailureError
-from app.runner.confining import folders, selftest
+from app.runner.confining import cgroups, folders, selftest
 from app.runner.confining.forks import ForkServer, Worker
 from app.runner.confining.watchdog import Watchdog
 
@@ -41,7 +41,7 @@ class NoSandboxError(Exception):
 
 
 class Workers:
-    def __init__(self, data_dir: Path, tier: Tier) -> None:
+    def __init__(self, data_dir: Path, tier: Tier, top_cgroup: Path | None) -> None:
         self.tier: str = tier
         self.gaps: list[str] = {"namespaces": [], "landlock": [*_LANDLOCK_GAPS], "none": [_UNCONFINED]}[tier]
         """What the tier does not cover."""
@@ -59,6 +59,7 @@ class Workers:
         self._folders = folders.Folders(self._sessions, uids)
         self._server = ForkServer(self._setup)
         self._watchdog = Watchdog(self._sessions)
+        self._top_cgroup = top_cgroup
         self._spares: deque[Worker] = deque()
         self._refill: asyncio.TimerHandle | None = None
         self._lease_ms: int | None = None
@@ -74,10 +75,11 @@ class Workers:
         data_dir.mkdir(mode=0o700, parents=True, exist_ok=True)
         (data_dir / "sessions").mkdir(mode=0o700, exist_ok=True)
         _allow_many_open_files()
+        top_cgroup = cgroups.claim()
         tiers: list[Tier] = ["namespaces", "landlock"] if choice == "auto" else [choice]
         reasons = ""
         for tier in tiers:
-            workers = cls(data_dir, tier)
+            workers = cls(data_dir, tier, top_cgroup)
             try:
                 faults = await workers._test()
             except BaseException:
@@ -101,6 +103,9 @@ class Workers:
             worker = self._take()
             try:
                 await worker.confine(cell)
+                if self._top_cgroup:
+                    worker.cgroup = cgroups.Cgroup(self._top_cgroup, worker.pid, cell.quota)
+                    await asyncio.to_thread(worker.cgroup.enter)
             except BaseException as error:
                 worker.connection.close()
                 if not isinstance(error, ConnectionError):
