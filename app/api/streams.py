@@ -1,5 +1,6 @@
 """Serves a session's events, or one run's: as a stream that replays and goes on live, or as a list."""
 
+import asyncio
 from collections.abc import AsyncIterator
 from dataclasses import dataclass
 from functools import partial
@@ -22,6 +23,8 @@ from app.store.feed import Deltas
 SEND_TIMEOUT_S = 30
 """A viewer that takes nothing for this long is dropped. It can replay what it missed."""
 MAX_ID = 2**62
+YIELDED_PASSES = 4
+"""A commit wakes the run and its viewers alike. The run goes first, and takes this many passes of the event loop."""
 
 After = Annotated[int | None, Query(ge=0, le=MAX_ID, description="Only events with a higher id")]
 LastEventId = Annotated[int | None, Header(ge=0, le=MAX_ID, description="Wins over `after`")]
@@ -67,6 +70,8 @@ class View:
         """Everything that is ready goes out in one write."""
         with self.call.node.feeds.follow(self.session_id, follow_from, deltas=True) as feed:
             while items := await feed.next():
+                for _ in range(YIELDED_PASSES):
+                    await asyncio.sleep(0)
                 frames: list[bytes] = []
                 for item in items:
                     if isinstance(item, Deltas):

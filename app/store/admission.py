@@ -83,7 +83,7 @@ def admit(transaction: Transaction) -> None:
         free[node] -= 1
         active[tenant] += 1
         served[tenant] = now()
-        transaction.execute(_SERVED, {"tenant": tenant, "served_at": served[tenant]})
+        transaction.write(_SERVED, {"tenant": tenant, "served_at": served[tenant]})
 
 
 def _start(transaction: Transaction, run: Row, node: str) -> None:

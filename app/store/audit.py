@@ -58,11 +58,11 @@ def record_calls(transaction: Transaction, run: Row, entries: Sequence[Entry]) -
             else:
                 row.update(outcome=entry.outcome, duration_ms=entry.duration_ms)
     for call_id, values in changes.items():
-        if not transaction.execute(_UPDATE, {"run": run.id, "call": call_id, **values}).rowcount and "tool" in values:
+        if not transaction.write(_UPDATE, {"run": run.id, "call": call_id, **values}).rowcount and "tool" in values:
             # An earlier run deferred this call, and this one has decided it again.
             fresh[call_id] = _row(run, "tool", {"call_id": call_id, **values})
     if fresh:
-        transaction.execute(_INSERT, list(fresh.values()))
+        transaction.write(_INSERT, *fresh.values())
 
 
 def record_egress(transaction: Transaction, run: Row, host: str, port: int, allowed: bool, reason: str) -> None:

@@ -8,10 +8,13 @@ import asyncio
 from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any, TypeVar
 
 import sqlalchemy as sa
+from sqlalchemy.engine.interfaces import DBAPICursor
 
+from app.store.compiled import compile_write
 from app.store.engines import begin_statement, create_engine, is_deadlock, is_outage
 
 T = TypeVar("T")
@@ -32,6 +35,28 @@ class Transaction:
 
     def execute(self, statement: sa.Executable, parameters: Parameters = None) -> sa.CursorResult[*tuple[Any, ...]]:
         return self.connection.execute(statement, parameters)
+
+    def write(self, statement: sa.UpdateBase, *rows: Mapping[str, Any]) -> DBAPICursor:
+        """`execute`, for the constant statements of every turn, where SQLAlchemy's way to the driver costs more than
+        the write. All rows have the same keys, and values are returned as the driver has them."""
+        dialect, cursor = self.connection.dialect, self._cursor
+        compiled = compile_write(statement, dialect, tuple(rows[0]))
+        try:
+            if rows[1:]:
+                cursor.executemany(compiled.sql, list(map(compiled.arguments, rows)))
+            else:
+                cursor.execute(compiled.sql, compiled.arguments(rows[0]))
+        except dialect.loaded_dbapi.Error as error:
+            if lost := dialect.is_disconnect(error, self.connection.connection, cursor):
+                self.connection.invalidate(error)
+            raise sa.exc.DBAPIError.instance(
+                compiled.sql, None, error, dialect.loaded_dbapi.Error, connection_invalidated=lost, dialect=dialect
+            ) from error
+        return cursor
+
+    @cached_property
+    def _cursor(self) -> DBAPICursor:
+        return self.connection.connection.cursor()
 
     def lock(self, name: str) -> None:
         """Excludes others who take this lock, until the commit. SQLite has only one writer anyway."""

@@ -28,29 +28,27 @@ def database_url(given: str | None, data_dir: Path) -> sa.URL:
 
 def create_engine(url: sa.URL, connections: int) -> sa.Engine:
     """Its connections commit each statement by itself, unless `begin_statement` has opened a transaction."""
-    if url.get_backend_name() == "postgresql":
-        return _postgres_engine(url, connections)
-    options = {"timeout": 30, "isolation_level": None}
-    engine = sa.create_engine(url, pool_size=connections, connect_args=options, hide_parameters=True)
-
-    @sa.event.listens_for(engine, "connect")
-    def configure(connection: Any, _: object) -> None:
-        connection.execute("PRAGMA journal_mode=WAL")
-        connection.execute("PRAGMA synchronous=FULL")
-
+    postgres = url.get_backend_name() == "postgresql"
+    engine = sa.create_engine(
+        url,
+        pool_size=connections,
+        pool_use_lifo=True,  # SQLite drops a connection's page cache whenever another one has written.
+        connect_args=POSTGRES_OPTIONS if postgres else {"timeout": 30, "isolation_level": None},
+        hide_parameters=True,
+    )
+    sa.event.listen(engine, "connect", _configure_postgres if postgres else _configure_sqlite)
     return engine
 
 
-def _postgres_engine(url: sa.URL, connections: int) -> sa.Engine:
-    engine = sa.create_engine(url, pool_size=connections, connect_args=POSTGRES_OPTIONS, hide_parameters=True)
+def _configure_sqlite(connection: Any, _: object) -> None:
+    connection.execute("PRAGMA journal_mode=WAL")
+    connection.execute("PRAGMA synchronous=FULL")
 
-    @sa.event.listens_for(engine, "connect")
-    def configure(connection: Any, _: object) -> None:
-        """A pooler makes up the process id that it greets with."""
-        if connection.execute("SELECT pg_backend_pid()").fetchone()[0] == connection.info.backend_pid:
-            connection.prepare_threshold, connection.prepared_max = 2, 500
 
-    return engine
+def _configure_postgres(connection: Any, _: object) -> None:
+    """A pooler makes up the process id that it greets with."""
+    if connection.execute("SELECT pg_backend_pid()").fetchone()[0] == connection.info.backend_pid:
+        connection.prepare_threshold, connection.prepared_max = 2, 500
 
 
 def begin_statement(url: sa.URL, idle_s: float) -> str:

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 
+import msgspec
 import sqlalchemy as sa
 
 from app.protocol.base import Json
@@ -63,8 +64,8 @@ def reserve(
     owner = {"tenant": run.tenant, "run_id": run.id, "session_id": run.session_id, "user": run.user}
     request = {"id": row_id, "model": model, "purpose": purpose, "profile": run.profile, "at": at}
     money = {"state": "open", "reserved": amount or 0, "cost": None if amount is None else 0}
-    limits: Json = transaction.execute(_INSERT, owner | request | money | {"owner": run.tenant}).scalar_one()
-    return limits
+    [(limits,)] = transaction.write(_INSERT, owner | request | money | {"owner": run.tenant}).fetchall()
+    return msgspec.json.decode(limits, type=Json)
 
 
 def withdraw(transaction: Transaction, row_id: str) -> None:
@@ -73,7 +74,7 @@ def withdraw(transaction: Transaction, row_id: str) -> None:
 
 
 def settle(transaction: Transaction, row_id: str, cost: int | None, tokens: dict[str, int], duration_ms: int) -> None:
-    transaction.execute(_CLOSE, {"row": row_id, "state": "settled", "cost": cost, "duration_ms": duration_ms, **tokens})
+    transaction.write(_CLOSE, {"row": row_id, "state": "settled", "cost": cost, "duration_ms": duration_ms, **tokens})
 
 
 def doubt(transaction: Transaction, row_id: str) -> None:
@@ -83,7 +84,7 @@ def doubt(transaction: Transaction, row_id: str) -> None:
 
 def abandon(transaction: Transaction, run: Row) -> None:
     """Doubts the requests that a stopped supervisor left open."""
-    transaction.execute(_ABANDON, {"session": run.session_id, "run": run.id})
+    transaction.write(_ABANDON, {"session": run.session_id, "run": run.id})
 
 
 def of_run(transaction: Transaction, run: Row) -> Totals:

@@ -47,18 +47,20 @@ def append(
 ) -> int:
     """Locks the session, numbers the entries and returns the last number. A supervisor passes its `lease`."""
     count = sum(map(width, entries))
-    session = transaction.execute(_TAKE_NUMBERS, {"session": session_id, "count": count}).first()
-    if session is None or lease not in (None, session.lease):
+    if not (found := transaction.write(_TAKE_NUMBERS, {"session": session_id, "count": count}).fetchall()):
         raise SupersededError(session_id)
-    seq: int = session.last_seq - count
+    [(last_seq, tenant, holder)] = found
+    if lease not in (None, holder):
+        raise SupersededError(session_id)
+    seq: int = last_seq - count
     logged, rows = [], []
     for entry in entries:
         seq += width(entry)
         logged.append(Logged(seq, run_id, entry))
         text = encode(entry).decode()
-        rows.append({"session_id": session_id, "seq": seq, "tenant": session.tenant, "run_id": run_id, "entry": text})
+        rows.append({"session_id": session_id, "seq": seq, "tenant": tenant, "run_id": run_id, "entry": text})
     if rows:
-        transaction.execute(_INSERT, rows)
+        transaction.write(_INSERT, *rows)
         transaction.after(Appended(session_id, logged, sum(len(row["entry"]) for row in rows)))
     return seq
 

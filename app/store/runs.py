@@ -69,11 +69,11 @@ def latest_session_of(transaction: Transaction, tenant: str, user: str) -> str |
 
 
 def create(transaction: Transaction, **values: Any) -> None:
-    transaction.execute(_INSERT, values)
+    transaction.write(_INSERT, values)
 
 
 def update(transaction: Transaction, run_id: str, **values: Any) -> None:
-    transaction.execute(_UPDATE, {"run": run_id, **values})
+    transaction.write(_UPDATE, {"run": run_id, **values})
 
 
 def move(transaction: Transaction, run: Row, status: Status, *first: Entry, **values: Any) -> None:

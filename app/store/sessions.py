@@ -56,17 +56,17 @@ def delete(transaction: Transaction, session_id: str) -> None:
 
 def create(transaction: Transaction, session_id: str, tenant: str, user: str | None, **values: Any) -> None:
     row = {"id": session_id, "tenant": tenant, "user": user, "last_seq": 0, "created_at": now()}
-    transaction.execute(_INSERT, row | values)
+    transaction.write(_INSERT, row | values)
 
 
 def update(transaction: Transaction, session_id: str, **values: Any) -> None:
-    transaction.execute(_UPDATE, {"session": session_id, **values})
+    transaction.write(_UPDATE, {"session": session_id, **values})
 
 
 def add_upload(transaction: Transaction, session_id: str, tenant: str, seq: int, files: dict[str, bytes]) -> None:
     """Keeps a run's files until it starts: its session may be busy, or live on another node."""
     row = {"session_id": session_id, "seq": seq, "tenant": tenant, "files": msgspec.msgpack.encode(files)}
-    transaction.execute(_ADD_UPLOAD, row)
+    transaction.write(_ADD_UPLOAD, row)
 
 
 def due_uploads(transaction: Transaction, session_id: str, until: int) -> Sequence[dict[str, bytes]]:
@@ -76,4 +76,4 @@ def due_uploads(transaction: Transaction, session_id: str, until: int) -> Sequen
 
 
 def drop_uploads(transaction: Transaction, session_id: str, until: int) -> None:
-    transaction.execute(_DROP_UPLOADS, {"session": session_id, "until": until})
+    transaction.write(_DROP_UPLOADS, {"session": session_id, "until": until})
