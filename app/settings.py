@@ -28,6 +28,7 @@ class Settings(BaseSettings):
 
     sandbox: Literal["auto", "namespaces", "landlock", "none"] = "auto"
     max_runs: PositiveInt = 64
+    max_queued_runs: int = Field(100_000, ge=0)
     park_after_s: NonNegativeFloat = 30
     node_timeout_s: PositiveFloat = 15
     drain_s: NonNegativeFloat = 5
@@ -39,9 +40,9 @@ class Settings(BaseSettings):
     model_retries: int = Field(10, ge=0)
 
     run_timeout_s: PositiveFloat = 3600
-    run_budget_usd: PositiveFloat = 25
-    run_subagent_depth: int = Field(2, ge=0)
-    run_parallel_subagents: PositiveInt = 8
+    run_budget_usd: PositiveFloat = Field(25, le=1e9)
+    run_subagent_depth: int = Field(2, ge=0, le=8)
+    run_parallel_subagents: PositiveInt = Field(8, le=64)
     run_memory_mb: PositiveInt = 4096
     run_processes: PositiveInt = 512
     run_disk_mb: PositiveInt = 10_240

@@ -1,5 +1,6 @@
 """The fixtures that all tests share, and the choice of database. docs/testing.md describes them."""
 
+import gc
 import os
 from contextlib import ExitStack
 
@@ -12,8 +13,11 @@ from tests.support.postgres import Postgres, find_programs  # noqa: E402
 from tests.support.receiver import Receiver  # noqa: E402
 from tests.support.service import Service  # noqa: E402
 
-ABOVE_THE_STORE = ("tests/console/", "tests/client/", "tests/test_examples.py", "tests/agent/reference/")
-"""Slow tests of code that never meets the database, by way of routes that other tests try on both."""
+AWAY_FROM_THE_STORE = {
+    *("agent", "client", "console", "gateway", "outbound", "permissions", "protocol", "sandbox", "scripted", "worker"),
+    *("test_cli.py", "test_demo.py", "test_examples.py"),
+}
+"""Tests of code that never meets the database, or only by way of routes that other tests try on both."""
 
 LOG_STARTS = pytest.StashKey[dict]()
 """For each service of a test, where in its log the test began."""
@@ -28,11 +32,28 @@ def pytest_addoption(parser):
     )
 
 
+def pytest_ignore_collect(collection_path, config):
+    if config.getoption("database") == "postgres" and collection_path.parent == config.rootpath / "tests":
+        return collection_path.name in AWAY_FROM_THE_STORE or None
+    return None
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_collection():
+    """What the tests import lives for good, and is large enough to make each collection of garbage slow."""
+    gc.disable()
+    try:
+        return (yield)
+    finally:
+        gc.freeze()
+        gc.enable()
+
+
 def pytest_collection_modifyitems(config, items):
     def belongs(item):
         fixtures = set(getattr(item, "fixturenames", ()))
         if config.getoption("database") == "postgres":
-            return bool(fixtures & {"new_database", "postgres"}) and not item.nodeid.startswith(ABOVE_THE_STORE)
+            return bool(fixtures & {"new_database", "postgres"})
         return "postgres" not in fixtures
 
     config.hook.pytest_deselected(items=[item for item in items if not belongs(item)])

@@ -30,6 +30,7 @@ def bound(shape, field, keyword):
 FIGURES = {
     "A JSON body": constants("api.routing", "MAX_BODY_BYTES"),
     "A body's shape": constants("protocol.bounded", "MOST_DEPTH MOST_VALUES"),
+    "Silence in a body": constants("api.routing", "BODY_IDLE_S"),
     "A prompt": [*constants("protocol.runs", "MAX_PROMPT_CHARS"), MOST_BLOCKS],
     "`workspace.files`": constants("protocol.runs", "MAX_INLINE_FILES"),
     "`metadata`": bound(RunRequest, "metadata", "maxProperties"),
@@ -41,6 +42,7 @@ FIGURES = {
     "An archive's expansion": constants("worker.unpack", "MAX_EXPANSION FREE_EXPANSION_BYTES"),
     "A workspace": constants("store.workspaces.scan", "MAX_ENTRIES MAX_BYTES"),
     "Runs at work on a node": setting("max_runs"),
+    "A tenant's queued runs": setting("max_queued_runs"),
     "Time at work": setting("run_timeout_s"),
     "Spend": setting("run_budget_usd"),
     "Memory": setting("run_memory_mb"),

@@ -17,14 +17,11 @@ from app.api.pages import Cursor, Limit, Page
 from app.api.routing import Call, open_to_tokens, router
 from app.protocol.base import Json
 from app.protocol.chores import CHUNK_BYTES, ArchiveFormat
-from app.protocol.problems import Problem
 from app.runner import files
 from app.runner.confining import chores
 from app.store.workspaces import Place
 
 routes = router("files")
-
-UPLOAD_IDLE_S = 60
 
 _BYTES: Json = {"content": {"application/octet-stream": {"schema": {"type": "string", "format": "binary"}}}}
 _UPLOAD = {"requestBody": _BYTES}
@@ -56,7 +53,7 @@ async def get_file(call: Call, session_id: str, path: str) -> Response:
 async def put_file(call: Call, session_id: str, path: str) -> None:
     await browsers.require_plain_files(call, [path])
     async with files.editing(call.node, call.tenant, session_id):
-        await call.node.workspaces.put(session_id, path, _upload(call))
+        await call.node.workspaces.put(session_id, path, call.chunks())
 
 
 @routes.delete("/sessions/{session_id}/files/{path:path}", status_code=204)
@@ -81,7 +78,7 @@ async def get_archive(call: Call, session_id: str, format: Literal["tar", "zip"]
 async def put_archive(call: Call, session_id: str) -> None:
     """Lays a tar (plain, gzip, bzip2 or xz) or a zip over the workspace: whole, or not at all."""
     async with files.editing(call.node, call.tenant, session_id) as folder:
-        await chores.unpack(call.node.workers, folder, _upload(call))
+        await chores.unpack(call.node.workers, folder, call.chunks())
 
 
 @routes.get("/sessions/{session_id}/outputs", response_model=Page[File])
@@ -94,16 +91,6 @@ async def list_outputs(call: Call, session_id: str, cursor: Cursor = None, limit
 @open_to_tokens("files")
 async def get_output(call: Call, session_id: str, path: str) -> Response:
     return await _download(call, session_id, "outputs", path)
-
-
-async def _upload(call: Call) -> AsyncIterator[bytes]:
-    """An upload holds its session's folder, so one that stalls must not keep the next run waiting."""
-    chunks = call.stream()
-    try:
-        while chunk := await asyncio.wait_for(anext(chunks), UPLOAD_IDLE_S):
-            yield chunk
-    except TimeoutError:
-        raise Problem(408, "upload_stalled", f"No data came for {UPLOAD_IDLE_S} s, so nothing was changed.") from None
 
 
 async def _listing(call: Call, session_id: str, place: Place, cursor: str | None, limit: int) -> Response:

@@ -6,7 +6,7 @@ from typing import Annotated, Any, ClassVar, Self
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, StringConstraints, model_validator
 
-from app.api.routing import Call
+from app.api.routing import Call, unknown_parameter
 from app.protocol.problems import invalid, not_found
 from app.store.usage import METADATA
 
@@ -43,7 +43,7 @@ class Filters(BaseModel):
         for name in self.model_extra or {}:
             if not (self.takes_metadata and name.startswith(METADATA)):
                 known = [*type(self).model_fields, *[f"{METADATA}KEY"] * self.takes_metadata]
-                raise invalid(name[:100], f"is not a known parameter. These are: {', '.join(known)}")
+                raise unknown_parameter(name, known)
         if len(self.metadata) > MOST_METADATA_KEYS:
             raise invalid("metadata", f"at most {MOST_METADATA_KEYS} keys can be filtered on")
         if self.since and self.until and self.until < self.since:

@@ -1,7 +1,8 @@
 """What every route shares: the caller is known before its body is read, and a JSON body is bounded and clean."""
 
+import asyncio
 from collections import Counter
-from collections.abc import Callable, Coroutine
+from collections.abc import AsyncIterator, Callable, Coroutine
 from contextlib import AbstractAsyncContextManager
 from typing import Any, ClassVar, TypeVar
 
@@ -20,6 +21,7 @@ from app.store import runs
 Endpoint = TypeVar("Endpoint", bound=Callable[..., Any])
 
 MAX_BODY_BYTES = 48 * 2**20
+BODY_IDLE_S = 60
 
 _REPEATABLE = {"group_by"}
 _OPEN_TO_TOKENS: dict[Callable[..., Any], Grant | None] = {}
@@ -35,12 +37,26 @@ class Call(Request):
     async def json(self) -> Any:
         return self._document
 
+    async def chunks(self) -> AsyncIterator[bytes]:
+        """The body. One that stalls must not hold its memory, or its session's folder, for good."""
+        chunks = self.stream()
+        while True:
+            try:
+                async with asyncio.timeout(BODY_IDLE_S):
+                    chunk = await anext(chunks)
+            except TimeoutError:
+                detail = f"No data came for {BODY_IDLE_S} s, so nothing was changed."
+                raise Problem(408, "upload_stalled", detail) from None
+            if not chunk:
+                return
+            yield chunk
+
     async def read_document(self) -> None:
         too_large = Problem(413, "too_large", f"The body is over {MAX_BODY_BYTES} bytes. Upload large files by PUT.")
         if int(self.headers.get("content-length", 0)) > MAX_BODY_BYTES:
             raise too_large
         body = bytearray()
-        async for chunk in self.stream():
+        async for chunk in self.chunks():
             body += chunk
             if len(body) > MAX_BODY_BYTES:
                 raise too_large
@@ -69,6 +85,9 @@ class GuardedRoute(APIRoute):
 
     def get_route_handler(self) -> Callable[[Request], Coroutine[Any, Any, Response]]:
         handle = super().get_route_handler()
+        known = [parameter.alias for parameter in self.dependant.query_params]
+        # EventSource polyfills add parameters of their own to a stream's URL.
+        is_list = "cursor" in known and not self.path.endswith("/events")
 
         async def guard(request: Request) -> Response:
             if self.body_field:
@@ -84,8 +103,8 @@ class GuardedRoute(APIRoute):
                 await self._admit_token(call)
             else:
                 self._admit_key(call)
-            if b"&" in call.scope["query_string"]:
-                _refuse_repeats(call)
+            if call.scope["query_string"]:
+                _check_query(call, known if is_list else None)
             if self.body_field:
                 await call.read_document()
             response = await handle(call)
@@ -137,8 +156,14 @@ def router(tag: str, *, read: Scope | None = "read", write: Scope = "run") -> AP
     return APIRouter(route_class=route_class, tags=[tag], responses={"default": problem})
 
 
-def _refuse_repeats(call: Call) -> None:
-    """Only the last would count, so `status=failed&status=cancelled` would give a wrong list without a word."""
+def _check_query(call: Call, known: list[str] | None) -> None:
+    """A misspelt filter, or `status=failed&status=cancelled`, would give a wrong list without a word."""
     for name, count in Counter(name for name, _ in call.query_params.multi_items()).items():
         if count > 1 and name not in _REPEATABLE:
             raise invalid(name[:100], "may be given only once")
+        if known and name not in (*known, "token"):
+            raise unknown_parameter(name, known)
+
+
+def unknown_parameter(name: str, known: list[str]) -> Problem:
+    return invalid(name[:100], f"is not a known parameter. These are: {', '.join(known)}")

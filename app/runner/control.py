@@ -53,8 +53,8 @@ async def change(node: Node, tenant: str, run_id: str, wanted: RunChange) -> Non
         for name, value in changes.items():
             _require_open(node, transaction, run, name, value, name)
         options = plan.options.model_copy(update=changes)
-        checks.check_models(node.gateway, options, prefix="")
         plan = plan.model_copy(update={"options": options})
+        checks.check_models(node.gateway, plan, prefix="")
         runs.tell(transaction, run, Changed(wanted.permission_mode, model), plan=to_json(plan), model=options.model)
 
     await node.database.write(work)

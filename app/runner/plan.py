@@ -26,6 +26,8 @@ class Plan(Shape):
     options: Options
     """Its literal header and variable values are sealed."""
     timeout_s: float
+    budget_asked: bool = False
+    """Such a budget refuses a model with no known price. The default one holds only what can be priced."""
     read_only: bool = False
     git: GitSource | None = None
     webhook: Webhook | None = None

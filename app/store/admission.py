@@ -86,6 +86,10 @@ def admit(transaction: Transaction) -> None:
         transaction.write(_SERVED, {"tenant": tenant, "served_at": served[tenant]})
 
 
+def has_admitted(transaction: Transaction, run_id: str) -> bool:
+    return any(isinstance(signal, Admitted) and signal.run_id == run_id for signal in transaction.signals)
+
+
 def _start(transaction: Transaction, run: Row, node: str) -> None:
     attempt = run.attempt + 1
     runs.move(

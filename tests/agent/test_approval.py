@@ -88,6 +88,14 @@ def test_an_approvers_input_cannot_get_past_a_profiles_deny_rule(service):
     assert run.file("a.txt") == b"apple\n" and "Bash(rm *)" in run.tool_results[0].text
 
 
+def test_the_model_gets_a_plan_as_the_approver_changed_it(service):
+    answer = ALLOW | {"updated_input": {"plan": "Write it, but test first."}}
+    run = service.run(
+        [call("ExitPlanMode", plan="Write it."), DONE], ASKING | {"permission_mode": "plan"}, answer=answer
+    )
+    assert "Write it, but test first." in run.tool_results[0].text
+
+
 def test_an_approved_plan_ends_plan_mode_across_wake_ups(parking):
     options = ASKING | {"permission_mode": "plan", "allowed_tools": ["Write"]}
     run = parking.run([call("ExitPlanMode", plan="Write it."), WRITE, DONE], options, answer=ALLOW)

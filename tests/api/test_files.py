@@ -9,7 +9,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from app.api import files as routes
+from app.api import routing
 from app.protocol.problems import Problem
 from tests.support import trees
 from tests.support.receiver import Reply
@@ -41,8 +41,8 @@ async def test_an_upload_that_stalls_is_a_408(monkeypatch):
         yield b"start"
         await asyncio.Future()
 
-    monkeypatch.setattr(routes, "UPLOAD_IDLE_S", 0.01)
-    upload = routes._upload(SimpleNamespace(stream=stalling))
+    monkeypatch.setattr(routing, "BODY_IDLE_S", 0.01)
+    upload = routing.Call.chunks(SimpleNamespace(stream=stalling))
     assert await anext(upload) == b"start"
     with pytest.raises(Problem) as raised:
         await anext(upload)

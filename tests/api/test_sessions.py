@@ -108,3 +108,19 @@ def test_deleting_a_session_removes_its_runs_and_files_and_ends_its_stream(servi
         assert service.http.get(path).status_code == 404
     assert not (service.data_dir / "sessions" / run.session_id).exists()
     assert [row["tool"] for row in service.get("/audit", run_id=run.id)["data"]] == ["Read"]
+
+
+def test_a_follow_up_that_leaves_its_profile_or_read_only_behind_is_told(service):
+    service.put("/profiles/left-behind", {"options": {"disallowed_tools": ["Bash"]}})
+    first = service.run([DONE], profile="left-behind", workspace={"read_only": True})
+    assert first.follow_up([DONE]).get()["warnings"] == []
+    warnings = first.follow_up([DONE], {"max_turns": 3}).get()["warnings"]
+    assert [(each["code"], each["field"]) for each in warnings] == [
+        ("not_inherited", "profile"),
+        ("not_inherited", "workspace.read_only"),
+    ]
+
+
+def test_a_misspelt_filter_is_refused(service):
+    refused = service.http.get("/sessions", params={"usr": "ada"})
+    assert (refused.status_code, refused.json()["errors"][0]["field"]) == (422, "usr")

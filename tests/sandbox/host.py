@@ -11,7 +11,8 @@ from app.sandbox.seccomp import ALLOW, Arg, Filter, Rule, fail
 
 NOBODY = 65534
 PR_CAPBSET_DROP = 24
-CONTAINER_CAPABILITIES = {0, 1, 3, 4, 5, 6, 7, 8, 10, 13, 18, 27, 29, 31}  # what Docker leaves to root
+DOCKER_CAPABILITIES = {0, 1, 3, 4, 5, 6, 7, 8, 10, 13, 18, 27, 29, 31}  # what Docker leaves to root
+COMPOSE_CAPABILITIES = {0, 1, 3, 5, 6, 7}  # what compose.yaml keeps
 NEW_MOUNTS, BIND, RECURSIVE, PRIVATE = 0x20000, 0x1000, 0x4000, 0x40000
 
 
@@ -46,7 +47,8 @@ if __name__ == "__main__":
         if user == "ordinary":
             kernel.become(NOBODY, [])
         else:
-            for capability in set(range(41)) - CONTAINER_CAPABILITIES:
+            kept = COMPOSE_CAPABILITIES if namespaces == "forbidden" else DOCKER_CAPABILITIES
+            for capability in sorted(set(range(41)) - kept):
                 kernel.call("prctl", PR_CAPBSET_DROP, capability)
     if namespaces == "forbidden":
         forbid_namespaces()

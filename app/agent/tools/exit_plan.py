@@ -18,4 +18,5 @@ class ExitPlanMode(BuiltIn[ExitPlanInput]):
     resumable = True
 
     async def run(self, given: ExitPlanInput, context: ToolContext) -> Output:
-        return Output("The plan is approved and plan mode is over. Carry out the plan.", data={"plan": given.plan})
+        approved = f"\n\nThe plan as approved, with any changes by the user:\n{given.plan}" if given.plan else ""
+        return Output(f"The plan is approved and plan mode is over. Carry it out.{approved}", data={"plan": given.plan})

@@ -15,7 +15,7 @@ from app.protocol.problems import invalid, invalid_fields
 from app.protocol.runs import RunRequest
 from app.runner.accepting.reach import environments, named_values, targets
 from app.runner.accepting.schema_check import schema_faults
-from app.runner.plan import HIDDEN
+from app.runner.plan import HIDDEN, Plan
 
 Check = tuple[str, Callable[[Any], object], Any]
 Fault = tuple[str, str]
@@ -40,25 +40,20 @@ async def check_profile(options: Options) -> None:
         raise invalid_fields(faults)
 
 
-def check_models(gateway: Gateway, options: Options, prefix: str = "options.") -> None:
-    """For options with their defaults filled in."""
+def check_models(gateway: Gateway, plan: Plan, prefix: str = "options.") -> None:
+    options = plan.options
     model = gateway.model(options.model)
     if refusal := model.refusal(options.thinking, options.effort):
         raise invalid(f"{prefix}{'thinking' if model.refusal(options.thinking, None) else 'effort'}", refusal)
-    if options.max_budget_usd is not None:
+    if plan.budget_asked:
         check_prices(gateway, options, f"{prefix}max_budget_usd")
 
 
 def check_prices(gateway: Gateway, options: Options, field: str) -> None:
-    for name in models_of(options):
-        if gateway.model(name).price is None:
+    for name in (options.model, options.fallback_model, *(agent.model for agent in options.agents.values())):
+        if name not in (None, "inherit") and gateway.model(name).price is None:
             message = f"{name} has no known price, so no budget can hold. Give it one in RUNYARD_MODELS_FILE."
             raise invalid(field, message)
-
-
-def models_of(options: Options) -> list[str]:
-    named = (options.model, options.fallback_model, *(agent.model for agent in options.agents.values()))
-    return [name for name in named if name and name != "inherit"]
 
 
 def _faults(checks: Iterable[Check], prefix: str = "") -> Iterator[Fault]:

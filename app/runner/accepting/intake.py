@@ -128,7 +128,8 @@ def _accept(
     if request.workspace.files:
         sessions.add_upload(transaction, session_id, tenant, first_seq, request.workspace.files)
     admission.admit(transaction)
-    _require_room(transaction, draft.tenant, run_id)
+    if not admission.has_admitted(transaction, run_id):
+        _require_room(transaction, draft.tenant, node.settings.max_queued_runs)
     return Accepted(run_id, session_id, first_seq)
 
 
@@ -150,11 +151,12 @@ def _draft(
         point = branches.latest_point(transaction, source)
 
     planner = Planner(node, transaction, tenant_id, Fence(node.gateway, Limits.model_validate(tenant.limits)))
-    plan = planner.plan(request, Plan.model_validate(previous.plan) if previous else None, traceparent)
+    earlier = Plan.model_validate(previous.plan) if previous else None
+    plan = planner.plan(request, earlier, traceparent)
     if spend.caps(tenant_id, tenant.limits, user, now()):
         checks.check_prices(node.gateway, plan.options, "options.model")
     inexact = [_INEXACT_FILES] if point and options.fork_session and not point.exact else []
-    return Draft(plan, planner.warnings(plan) + inexact, user, tenant, source, point)
+    return Draft(plan, planner.warnings(plan, earlier, request) + inexact, user, tenant, source, point)
 
 
 def _latest_session_of(transaction: Transaction, tenant: str, user: str) -> str | None:
@@ -189,11 +191,7 @@ def _open_session(node: Node, transaction: Transaction, request: RunRequest, dra
     return source.id, bool(runs.unfinished(transaction, source.id))
 
 
-def _require_room(transaction: Transaction, tenant: Row, run_id: str) -> None:
-    """Comes after admission, since a run that gets a slot at once takes no place in the queue."""
-    limit = tenant.limits.get("max_queued_runs")
-    if limit is None or tenants.queued(transaction, tenant.id) <= limit:
-        return
-    if runs.get(transaction, run_id).status == "queued":
+def _require_room(transaction: Transaction, tenant: Row, default: int) -> None:
+    if tenants.queued(transaction, tenant.id) > (limit := tenant.limits.get("max_queued_runs", default)):
         detail = f"The tenant's queue is at its max_queued_runs of {limit}. Try again when some have started."
         raise Problem(429, "queue_full", detail, headers={"retry-after": str(RETRY_AFTER_S)})

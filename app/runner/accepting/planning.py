@@ -29,20 +29,21 @@ class Planner:
         chosen = {name: getattr(given, name) for name in given.model_fields_set - SESSION_CHOICE}
         options, profile, read_only = Options().model_copy(update=chosen), None, workspace.read_only
         if previous and not chosen and not request.profile:
-            options, profile = previous.options, previous.profile
+            options, profile, budget_asked = previous.options, previous.profile, previous.budget_asked
         else:
             options = self.node.credentials(self.tenant).with_sealed_values(options)
             if request.profile:
                 options, profile = self._on_profile(request.profile, options)
+            budget_asked = options.max_budget_usd is not None
         if previous and not chosen and "read_only" not in workspace.model_fields_set:
             read_only = previous.read_only
         if previous and options.system_prompt is None and previous.options.system_prompt is not None:
             options = options.model_copy(update={"system_prompt": previous.options.system_prompt})
         options = self._with_defaults(options)
-        checks.check_models(self.node.gateway, options)
         plan = Plan(
             options=options,
             timeout_s=request.timeout_s or self.node.settings.run_timeout_s,
+            budget_asked=budget_asked,
             read_only=read_only,
             git=workspace.git,
             webhook=request.webhook,
@@ -50,12 +51,19 @@ class Planner:
             profile=profile,
             secrets=sorted({*self._checked_secrets(options, request), *(previous.secrets if previous else ())}),
         )
+        checks.check_models(self.node.gateway, plan)
         if faults := self.fence.faults(plan):
             raise invalid_fields(faults)
         return plan
 
-    def warnings(self, plan: Plan) -> list[RunWarning]:
-        return [*permission_warnings(plan.options), *self.fence.warnings(plan.options)]
+    def warnings(self, plan: Plan, previous: Plan | None, request: RunRequest) -> list[RunWarning]:
+        found = [*permission_warnings(plan.options), *self.fence.warnings(plan.options)]
+        if previous and previous.profile and not plan.profile:
+            found.append(_not_inherited("profile"))
+        lifted = "read_only" in request.workspace.model_fields_set
+        if previous and previous.read_only and not (plan.read_only or lifted):
+            found.append(_not_inherited("workspace.read_only"))
+        return found
 
     def _on_profile(self, name: str, given: Options) -> tuple[Options, Pinned]:
         if (row := profiles.find(self.transaction, self.tenant, name)) is None:
@@ -70,10 +78,9 @@ class Planner:
         settings, gateway = self.node.settings, self.node.gateway
         named = options.model or (options.settings.model if options.settings else None)
         model = gateway.model(named or self.fence.default_model())
-        priced = model.price and all(gateway.model(name).price for name in checks.models_of(options))
         defaults = {
             "permission_mode": options.permissions.default_mode or self.fence.default_mode(),
-            "max_budget_usd": settings.run_budget_usd if priced else None,
+            "max_budget_usd": settings.run_budget_usd,
             "max_subagent_depth": settings.run_subagent_depth,
             "max_parallel_subagents": settings.run_parallel_subagents,
         }
@@ -94,3 +101,8 @@ class Planner:
         if faults:
             raise invalid_fields(faults)
         return names
+
+
+def _not_inherited(field: str) -> RunWarning:
+    message = "The session's last run had this, and this one does not: a follow-up that sends options must send it too."
+    return RunWarning(code="not_inherited", field=field, message=message)

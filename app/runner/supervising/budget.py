@@ -15,6 +15,7 @@ from typing import Final
 
 from app.gateway import Model, Usage
 from app.protocol.frames import Failure, FailureError
+from app.runner.plan import Plan
 from app.runner.supervising.journal import Journal
 from app.store import ledger, spend
 from app.store.database import Row, Transaction
@@ -68,9 +69,10 @@ class _Verdict:
 
 
 class Budget:
-    def __init__(self, journal: Journal, run: Row, limit_usd: float | None, totals: ledger.Totals) -> None:
-        self._journal, self._run = journal, run
-        self._limit = None if limit_usd is None else round(limit_usd * NANOS)
+    def __init__(self, journal: Journal, run: Row, plan: Plan, totals: ledger.Totals) -> None:
+        assert plan.options.max_budget_usd is not None, "planning gives every run a budget"
+        self._journal, self._run, self._asked = journal, run, plan.budget_asked
+        self._limit = round(plan.options.max_budget_usd * NANOS)
         self._spent = totals.sum("cost") + totals.sum("unconfirmed")
         self._reserved = 0
         self._freed = asyncio.Event()
@@ -85,6 +87,8 @@ class Budget:
         if price := model.price:
             fixed = price.input_bound(prompt_tokens) + searches * price.search
             quote = Quote(fixed, price.output_rate(prompt_tokens), max_tokens)
+        elif self._asked:
+            raise FailureError(Failure("max_budget_usd", _unpriced(model, "max_budget_usd")))
         if not self._shared and (reservation := await self._try(model, purpose, quote, locked=False)):
             return reservation
         # One at a time, so that a run with many subagents asks the database no more often than any other.
@@ -118,8 +122,8 @@ class Budget:
 
     def check(self) -> None:
         """A provider may bill more input than any estimate. The run then stops before it acts on the reply."""
-        if self._limit is not None and self._spent > self._limit:
-            raise self._exhausted(self._limit)
+        if self._spent > self._limit:
+            raise self._exhausted()
 
     async def _try(self, model: Model, purpose: str, quote: Quote, *, locked: bool) -> Reservation | None:
         quote, row_id = await self._affordable(quote), new_id("use")
@@ -150,8 +154,7 @@ class Budget:
         if not caps:
             return _Verdict(shared=False, granted=quote)
         if not model.price:
-            advice = "Give it one in RUNYARD_MODELS_FILE, or use another model."
-            verdict = _Verdict(True, refusal=f"{model.id} has no known price, so {caps[0].name} cannot hold. {advice}")
+            verdict = _Verdict(True, refusal=_unpriced(model, caps[0].name))
         else:
             verdict = _share(transaction, caps, quote) if locked else _Verdict(True)
         if verdict.granted != quote:
@@ -161,12 +164,10 @@ class Budget:
         return verdict
 
     async def _affordable(self, quote: Quote) -> Quote:
-        if self._limit is None:
-            return quote
         while True:
             left = self._limit - self._spent
             if left < quote.least:
-                raise self._exhausted(self._limit)
+                raise self._exhausted()
             if (possible := quote.within(left)).amount <= left - self._reserved:
                 return possible
             # Only others' reservations are in the way. They mostly come back, so wait rather than cut the reply.
@@ -181,12 +182,16 @@ class Budget:
         self._spent += cost
         self._freed.set()
 
-    def _exhausted(self, limit: int) -> FailureError:
+    def _exhausted(self) -> FailureError:
         message = (
-            f"The run has spent ${self._spent / NANOS:.4f} of its ${limit / NANOS:g} budget, which leaves too little "
-            "for another request. Resume the session with a higher max_budget_usd to go on."
+            f"The run has spent ${self._spent / NANOS:.4f} of its ${self._limit / NANOS:g} budget, which leaves too "
+            "little for another request. Resume the session to go on with a new budget."
         )
         return FailureError(Failure("max_budget_usd", message))
+
+
+def _unpriced(model: Model, limit: str) -> str:
+    return f"{model.id} has no known price, so {limit} cannot hold. Give it one in RUNYARD_MODELS_FILE, or use another."
 
 
 def _share(transaction: Transaction, caps: Sequence[spend.Cap], quote: Quote) -> _Verdict:

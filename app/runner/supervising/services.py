@@ -23,7 +23,7 @@ from app.protocol.frames import (
     Summarize,
 )
 from app.protocol.log import WorkerEntry
-from app.protocol.options import Options, RemoteServer
+from app.protocol.options import RemoteServer
 from app.runner.accepting.limits import Fence
 from app.runner.accepting.reach import environments, secret_uses
 from app.runner.node import Node
@@ -40,14 +40,15 @@ from app.store.ledger import Totals
 
 class Services:
     def __init__(
-        self, node: Node, run: Row, tenant: Row, options: Options, journal: Journal, files: RunFiles, spent: Totals
+        self, node: Node, run: Row, tenant: Row, plan: Plan, journal: Journal, files: RunFiles, spent: Totals
     ) -> None:
+        options = plan.options
         self._node, self._options, self._journal, self._files = node, options, journal, files
         self._run, self._tenant = run, tenant
         self._credentials = node.credentials(run.tenant)
         self._masks, self._fence = self._credentials.masks, Fence(node.gateway, Limits.model_validate(tenant.limits))
         self._remote: RemoteServers | None = None
-        budget = Budget(journal, run, options.max_budget_usd, spent)
+        budget = Budget(journal, run, plan, spent)
         relay = partial(node.feeds.relay, run.session_id)
         self.asking = Asking(
             node.gateway, journal, budget, options, node.settings.model_retries, relay, run.id, self._fence, self._masks

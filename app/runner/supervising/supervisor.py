@@ -49,7 +49,7 @@ class Supervisor:
         self._worker: Worker | None = None
         self._journal = Journal(node.database, run, lambda error: self._link.fail(error))
         self._files = RunFiles(node, run, self._journal)
-        self._services = Services(node, run, past.tenant, plan.options, self._journal, self._files, past.spent)
+        self._services = Services(node, run, past.tenant, plan, self._journal, self._files, past.spent)
         timed_out = Ending(Failure("timeout", f"The run used up its {plan.timeout_s:g} s. Resume it to go on."))
         self._clock = Clock(
             plan.timeout_s - run.active_s,

@@ -31,6 +31,13 @@ def test_past_its_queue_limit_a_tenant_gets_429_and_a_raised_limit_is_used(servi
     first.cancel()
 
 
+def test_a_tenant_with_no_queue_limit_has_the_services(start_service):
+    service = start_service(max_runs=1, max_queued_runs=1)
+    first, _ = service.submit([DONE | HOLD]), service.submit([DONE])
+    assert service.http.post("/runs", json={"prompt": "Go."}).json()["code"] == "queue_full"
+    first.cancel()
+
+
 def test_a_run_that_starts_at_once_needs_no_place_in_the_queue(new_tenant):
     assert new_tenant(max_queued_runs=0).run([DONE]).status == "succeeded"
 

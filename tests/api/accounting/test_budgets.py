@@ -85,6 +85,23 @@ def test_a_model_with_no_price_does_not_slip_a_limit(service, tenant):
     assert len(run.model_requests) == 1
 
 
+def test_a_model_with_no_price_that_is_named_later_does_not_slip_a_runs_budget(service):
+    task = service.model.script([DONE])
+    steps = [call("Agent", description="Ask", prompt=task.marker, model="unheard-of", run_in_background=False), DONE]
+    run = service.run(steps, HAIKU | {"allowed_tools": ["Agent"], "max_budget_usd": 1})
+    assert "no known price" in run.tool_results[0].text
+    assert task.requests() == []
+    assert not service.run(steps, HAIKU | {"allowed_tools": ["Agent"]}).tool_results[0].is_error
+
+
+def test_the_default_budget_holds_beside_a_model_with_no_price(service):
+    costly = call("Glob", pattern="*") | {"usage": {"input_tokens": 100, "output_tokens": 30_000}}
+    run = service.run([costly] * 100, {"model": "opus", "fallback_model": "unheard-of"})
+    assert run.error["code"] == "max_budget_usd"
+    assert 24 < run.result["total_cost_usd"] <= 25
+    assert run.follow_up([DONE]).status == "succeeded"
+
+
 def test_a_cut_request_keeps_its_reservation_against_the_tenant(new_tenant):
     tenant = new_tenant(monthly_usd=0.1)
     run = tenant.submit([DONE | {"hold": "mid_stream"}], HAIKU)
