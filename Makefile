@@ -4,6 +4,9 @@ JOBS ?= 4
 BIN := .venv/bin
 INSTALLED := .venv/.installed
 
+# Or each of the many processes that the tests start compiles the code again.
+unexport PYTHONDONTWRITEBYTECODE
+
 .PHONY: demo test lint bench constraints
 
 demo: $(INSTALLED)
@@ -26,8 +29,8 @@ lint: $(INSTALLED)-dev $(NODE_MODULES)
 	$(BIN)/lint-imports
 	npx --no-install biome ci
 
-bench: $(INSTALLED)
-	$(BIN)/python -m bench.versus $(ARGS)
+bench: $(INSTALLED)-dev
+	$(BIN)/python -m bench $(ARGS)
 
 constraints: | $(BIN)/uv
 	$(BIN)/uv pip compile pyproject.toml --all-extras --universal --python-version 3.11 --quiet \

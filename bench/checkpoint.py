@@ -1,4 +1,4 @@
-"""What checkpoints cost: python bench/checkpoint.py [--files N] [--per-folder N] [--blob-url URL]"""
+"""What checkpoints cost: python -m bench.checkpoint [--files N] [--per-folder N] [--blob-url URL]"""
 
 import argparse
 import asyncio

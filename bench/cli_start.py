@@ -1,12 +1,11 @@
 """Times `runyard-cli -p` and the Agent SDK's own binary, from their start to the model's first request.
 
 Both work on the same small git repository, in turns, against the scripted model. The service is running already.
-Run it from the repository's root, with the `bench` extra and no network: python -m bench.cli_start
+Run it from the repository's root, with the `bench` extra: python -m bench.cli_start
 """
 
 import argparse
 import os
-import socket
 import subprocess
 import sys
 import tempfile
@@ -16,6 +15,7 @@ from pathlib import Path
 from statistics import median
 
 from app.scripted.client import ScriptedModel, scripted_model
+from bench.offline import go_offline
 from tests.support.service import Service
 from tests.support.steps import DONE
 
@@ -40,13 +40,12 @@ def times(program: Path, model: ScriptedModel, folder: Path, env: dict[str, str]
     return script.requests()[0]["at"] - began, ended - began
 
 
-def main() -> int:
+def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--rounds", type=int, default=15)
     parser.add_argument("--files", type=int, default=20)
     arguments = parser.parse_args()
-    if len(socket.if_nameindex()) > 1:
-        parser.error("the SDK's binary must reach nothing but loopback, so run this in a network namespace of its own")
+    go_offline()
     if not ((sdk := find_spec("claude_agent_sdk")) and sdk.origin):
         parser.error("claude-agent-sdk is not installed")
     programs = {
@@ -71,8 +70,7 @@ def main() -> int:
         print(f"to the exit {median(whole) * 1e3:5.0f} ({min(whole) * 1e3:.0f})")
     sooner = sum(each["runyard-cli"][0] < each["claude"][0] for each in rounds)
     print(f"runyard-cli reached the model sooner in {sooner} of {len(rounds)} rounds.")
-    return 0 if sooner * 2 > len(rounds) else 1
 
 
 if __name__ == "__main__":
-    sys.exit(main())
+    main()

@@ -1,4 +1,4 @@
-"""A quiet tenant beside a loud one: python -m bench.fairness [--backlog N] [--runs N] [--database postgres]
+"""A quiet tenant beside a loud one: python -m bench.fairness [--backlog N] [--runs N] [--postgres]
 
 The loud tenant has a long queue, and one run that floods its shell's output and its stream. The quiet tenant's runs
 stream a delta every 20 ms, first alone and then beside it.
@@ -62,9 +62,9 @@ def every_run(caller):
         yield from page["data"]
 
 
-def main(backlog, runs, database):
+def main(backlog, runs, postgres):
     with ExitStack() as stack:
-        url = stack.enter_context(Postgres()).new_database() if database == "postgres" else None
+        url = stack.enter_context(Postgres()).new_database() if postgres else None
         model = stack.enter_context(scripted_model())
         service = stack.enter_context(Service(model, database_url=url, max_runs=SLOTS)).start()
         quiet, loud = new_tenant(service, "quiet"), new_tenant(service, "loud")
@@ -93,14 +93,12 @@ def main(backlog, runs, database):
     report("alone", alone, [])
     report("beside", beside, others)
     queued = sum(run["status"] == "queued" for run in others)
-    print(
-        f"{SLOTS} slots on {database}. {queued} runs were still queued, and the flood's viewer got {watched[0]} events."
-    )
+    print(f"{SLOTS} slots. {queued} runs were still queued, and the flood's viewer got {watched[0]} events.")
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--backlog", type=int, default=1000)
     parser.add_argument("--runs", type=int, default=10)
-    parser.add_argument("--database", choices=["sqlite", "postgres"], default="sqlite")
+    parser.add_argument("--postgres", action="store_true")
     main(**vars(parser.parse_args()))

@@ -1,4 +1,4 @@
-"""Times the file, search and shell tools on their own: python bench/file_tools.py"""
+"""Times the file, search and shell tools on their own: python -m bench.file_tools"""
 
 import asyncio
 import os

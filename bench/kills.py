@@ -1,4 +1,4 @@
-"""Random kills under runs in flight: python -m bench.kills [--kills N] [--seed N] [--database postgres]"""
+"""Random kills under runs in flight: python -m bench.kills [--kills N] [--seed N] [--postgres]"""
 
 import argparse
 import itertools
@@ -18,11 +18,11 @@ RUNS_IN_A_WAVE = 16
 VICTIMS = ("worker", "worker", "fork server", "worker", "worker", "service")
 
 
-def main(kills: int, seed: int, database: str) -> None:
+def main(kills: int, seed: int, postgres: bool) -> None:
     chance, began = random.Random(seed), time.monotonic()
     sent, met, unknown, runs = Counter[str](), Counter[str](), 0, 0
     with ExitStack() as stack:
-        url = stack.enter_context(Postgres()).new_database() if database == "postgres" else None
+        url = stack.enter_context(Postgres()).new_database() if postgres else None
         model, receiver = stack.enter_context(scripted_model()), stack.enter_context(Receiver())
         service = stack.enter_context(Service(model, database_url=url, private_hosts="127.0.0.1")).start()
         for victim in itertools.takewhile(lambda _: sent.total() < kills, itertools.cycle(VICTIMS)):
@@ -40,7 +40,7 @@ def main(kills: int, seed: int, database: str) -> None:
     print(f"{'victim':<14}{'kills':>7}{'runs recovered':>16}")
     for victim, count in sent.items():
         print(f"{victim:<14}{count:>7}{met[victim]:>16}")
-    print(f"All {runs} runs on {database} passed every check, in {time.monotonic() - began:.0f} s.")
+    print(f"All {runs} runs passed every check, in {time.monotonic() - began:.0f} s.")
     print(f"{unknown} calls were reported as of unknown outcome.")
 
 
@@ -48,5 +48,5 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--kills", type=int, default=500)
     parser.add_argument("--seed", type=int, default=0)
-    parser.add_argument("--database", choices=["sqlite", "postgres"], default="sqlite")
+    parser.add_argument("--postgres", action="store_true")
     main(**vars(parser.parse_args()))

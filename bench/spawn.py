@@ -1,4 +1,4 @@
-"""What a confined worker costs in each tier: `python bench/spawn.py [TIER ...]`. Linux only."""
+"""What a confined worker costs in each tier: `python -m bench.spawn [TIER ...]`. Linux only."""
 
 import asyncio
 import os

@@ -8,7 +8,6 @@ Run it from the repository's root: python -m bench.versus
 import argparse
 import asyncio
 import contextlib
-import json
 import os
 import tempfile
 import time
@@ -20,6 +19,8 @@ from statistics import median
 
 from app.protocol.base import Json
 from app.scripted.client import Script, ScriptedModel, scripted_model
+from bench.offline import go_offline
+from tests.support.postgres import Postgres
 from tests.support.processes import descendants, pss_mb
 from tests.support.service import Service
 from tests.support.steps import DONE, HOLD, call
@@ -192,30 +193,40 @@ MEASURES: dict[str, Callable[[Side, ScriptedModel], Awaitable[float]]] = {
 }  # fmt: skip
 
 
-async def main(arguments: argparse.Namespace) -> None:
+async def one_round(arguments: argparse.Namespace) -> dict[str, list[float]]:
+    """For each measure, Runyard's figure and then the SDK's, on a fresh service."""
     asyncio.get_running_loop().set_default_executor(ThreadPoolExecutor(64))
     with contextlib.ExitStack() as stack:
         model = stack.enter_context(scripted_model())
-        service = stack.enter_context(Service(model, database_url=os.environ.get("RUNYARD_DATABASE_URL")))
-        sides: dict[str, Side] = {"runyard": Runyard(service.start())}
+        url = stack.enter_context(Postgres(durable=True)).new_database() if arguments.postgres else None
+        sides: list[Side] = [Runyard(stack.enter_context(Service(model, database_url=url)).start())]
         if arguments.sdk:
-            sides["sdk"] = Sdk(model, stack.enter_context(tempfile.TemporaryDirectory()))
-        for side in sides.values():
+            sides.append(Sdk(model, stack.enter_context(tempfile.TemporaryDirectory())))
+        for side in sides:
             await reads(side, model, 2)
-        for name in arguments.measures or MEASURES:
-            row = {label: await MEASURES[name](side, model) for label, side in sides.items()}
-            if len(row) == 2:
-                row["ratio"] = row["sdk"] / row["runyard"]
-            cells = "".join(f"{label:>10} {value:8.2f}" for label, value in row.items())
-            print(json.dumps({"measure": name, **row}) if arguments.json else f"{name:14}{cells}", flush=True)
+        return {name: [await MEASURES[name](side, model) for side in sides] for name in arguments.measures or MEASURES}
+
+
+def main(arguments: argparse.Namespace) -> None:
+    if arguments.sdk:
+        go_offline()
+    rounds = [asyncio.run(one_round(arguments)) for _ in range(arguments.rounds)]
+    for name in rounds[0]:
+        ours, *sdk = zip(*(figures[name] for figures in rounds), strict=True)
+        row = f"{name:14} runyard {median(ours):8.2f}"
+        if sdk:
+            ratios = sorted(theirs / own for own, theirs in zip(ours, sdk[0], strict=True))
+            row += f"    sdk {median(sdk[0]):8.2f}    ratio {median(ratios):5.1f} ({ratios[0]:.1f} to {ratios[-1]:.1f})"
+        print(row)
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--sdk", action="store_true", help="also time the Claude Agent SDK")
-    parser.add_argument("--json", action="store_true")
+    parser.add_argument("--postgres", action="store_true")
+    parser.add_argument("--rounds", type=int, default=3, help="of which the median is shown")
     parser.add_argument("measures", nargs="*", metavar="MEASURE", help=", ".join(MEASURES))
     arguments = parser.parse_args()
     if unknown := set(arguments.measures) - MEASURES.keys():
         parser.error(f"no such measure: {', '.join(unknown)}")
-    asyncio.run(main(arguments))
+    main(arguments)
