@@ -9,6 +9,7 @@ import pytest
 pytest.register_assert_rewrite("tests.support")
 
 from app.scripted.client import scripted_model  # noqa: E402
+from tests.support.forked import ForkedService  # noqa: E402
 from tests.support.postgres import Postgres, find_programs  # noqa: E402
 from tests.support.receiver import Receiver  # noqa: E402
 from tests.support.service import Service  # noqa: E402
@@ -136,7 +137,7 @@ def start_service(request, model, new_database):
         def start(**settings):
             if "database_url" not in settings:
                 settings["database_url"] = new_database()
-            own = stack.enter_context(Service(model, **settings))
+            own = stack.enter_context(ForkedService(model, **settings))
             request.node.stash.setdefault(LOG_STARTS, {})[own] = 0
             return own.start()
 

@@ -32,6 +32,10 @@ def start_service(
     command = [sys.executable, "-P", "-m", "app", "serve", "--port", str(port), *arguments]
     with log.open("ab") as output:
         process = subprocess.Popen(command, env=env, stdin=subprocess.DEVNULL, stdout=output, stderr=output)
+    return once_ready(process, port, log)
+
+
+def once_ready(process: subprocess.Popen[bytes], port: int, log: Path) -> subprocess.Popen[bytes]:
     try:
         if not _becomes_ready(process, port):
             raise StartError(f"The service did not start:\n{log.read_text(errors='replace')[-4000:]}")

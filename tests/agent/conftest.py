@@ -6,7 +6,7 @@ from app.agent.notes import Notes
 from app.agent.processes import Processes
 from app.agent.tools.base import ToolContext
 from app.protocol.cell import Places
-from tests.support.service import Service
+from tests.support.forked import ForkedService
 
 
 @pytest.fixture
@@ -54,5 +54,5 @@ def call(context):
 def parking(model, new_database):
     """A shared service whose runs give up their worker at every client request."""
     settings = {"park_after_s": 0, "private_hosts": "127.0.0.1"}
-    with Service(model, database_url=new_database(), **settings) as shared:
+    with ForkedService(model, database_url=new_database(), **settings) as shared:
         yield shared.start()

@@ -13,8 +13,8 @@ import schemathesis
 from schemathesis import checks
 from schemathesis.specs.openapi import checks as openapi
 
+from tests.support.forked import ForkedService
 from tests.support.receiver import Receiver
-from tests.support.service import Service
 from tests.support.steps import DONE, call
 
 EXAMPLES, SEED = int(os.environ.get("FUZZ_EXAMPLES", 2)), int(os.environ.get("FUZZ_SEED", 0))
@@ -130,7 +130,7 @@ def hang_up_on_streams(response, **_):
 def target(model, new_database):
     with Receiver() as receiver:
         home = f"127.0.0.1:{receiver.port}"
-        with Service(model, database_url=new_database(), private_hosts=home) as service:
+        with ForkedService(model, database_url=new_database(), private_hosts=home) as service:
             yield Target(service.start(), receiver)
 
 

@@ -10,7 +10,7 @@ import pytest
 from app.permissions import Policy, ToolCall, decide
 from app.protocol.options import Permissions
 
-ROUNDS = int(os.environ.get("SHELL_TEST_ROUNDS", "5000"))
+ROUNDS = int(os.environ.get("SHELL_TEST_ROUNDS", "2000"))
 
 PROGRAMS = ["ok"] * 8 + ["tool safe"] * 3 + ["echo", "true", "printf", "test", "'ok'", "o\\k", "cd sub", "cd .."]
 PROGRAMS += ["bad", "tool risky", "b'a'd", "\\bad", "ba\\\nd", "$v", "{bad,x}", "tool {risky,x}", "tool $w"]

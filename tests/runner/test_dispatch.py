@@ -1,13 +1,13 @@
 import pytest
 
 from tests.support.faults import processes_of
-from tests.support.service import Service
+from tests.support.forked import ForkedService
 from tests.support.steps import DONE, HOLD
 
 
 @pytest.fixture(scope="module")
 def own(model, new_database):
-    with Service(model, database_url=new_database(), max_runs=2, heartbeat_s=0.05) as running:
+    with ForkedService(model, database_url=new_database(), max_runs=2, heartbeat_s=0.05) as running:
         yield running.start()
 
 

@@ -3,12 +3,12 @@ import random
 import pytest
 
 from tests.support.faults import EVENTS, REQUESTS, STATIONS, TURNS, VICTIMS, Course, Wave
-from tests.support.service import Service
+from tests.support.forked import ForkedService
 
 
 @pytest.fixture(scope="module")
 def doomed(model, new_database):
-    with Service(model, database_url=new_database(), private_hosts="127.0.0.1") as own:
+    with ForkedService(model, database_url=new_database(), private_hosts="127.0.0.1") as own:
         yield own.start()
 
 

@@ -1,7 +1,7 @@
 import pytest
 
 from tests.support.faults import ALLOW, ANSWERS, CLIENT, processes_of
-from tests.support.service import Service
+from tests.support.forked import ForkedService
 from tests.support.steps import DONE, call, together
 
 ASKING = {"can_use_tool": CLIENT, "allowed_tools": ["Bash"]}
@@ -10,7 +10,7 @@ WRITE = call("Write", file_path="out", content="written")
 
 @pytest.fixture(scope="module")
 def own(model, new_database):
-    with Service(model, database_url=new_database(), park_after_s=0, max_runs=1) as running:
+    with ForkedService(model, database_url=new_database(), park_after_s=0, max_runs=1) as running:
         yield running.start()
 
 

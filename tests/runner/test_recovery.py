@@ -6,7 +6,7 @@ import pytest
 
 from app.runner.supervising.recap import CRASHES_IN_A_ROW
 from tests.support.faults import ALLOW, CLIENT, kill_worker, wait_until_gone
-from tests.support.service import Service
+from tests.support.forked import ForkedService
 from tests.support.steps import DONE, HOLD, call, say
 from tests.support.waiting import wait_until
 
@@ -15,7 +15,7 @@ BASH = {"allowed_tools": ["Bash"]}
 
 @pytest.fixture(scope="module")
 def own(model, new_database):
-    with Service(model, database_url=new_database(), drain_s=1) as running:
+    with ForkedService(model, database_url=new_database(), drain_s=1) as running:
         yield running.start()
 
 

@@ -14,7 +14,7 @@ import sqlalchemy as sa
 
 from app.demo.launch import free_port
 from tests.support.caller import Caller
-from tests.support.service import Service
+from tests.support.forked import ForkedService
 from tests.support.waiting import wait_until
 
 NGINX_CONF = Path(__file__).parents[2] / "docker/nginx.conf"
@@ -33,7 +33,7 @@ class Cluster(ExitStack):
         self.settings = {"database_url": database_url, "blob_url": f"file://{self.home}/blobs"} | settings
 
     def add(self, role="all", *, start=True, **settings):
-        node = self.enter_context(Service(self.model, arguments=["--role", role], **self.settings | settings))
+        node = self.enter_context(ForkedService(self.model, arguments=["--role", role], **self.settings | settings))
         self.callback(lambda: node.process and thaw(node))
         self.nodes.append(node)
         return node.start() if start else node

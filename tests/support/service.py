@@ -44,8 +44,11 @@ class Service(Caller):
         """Starts on the same port and data as before, or raises `StartError` with the log."""
         self.env |= _variables(settings)
         env = {name: str(value) for name, value in self.env.items() if value is not None}
-        self.process = start_service(self.port, env, self.log_file, self.arguments)
+        self.process = self.launch(env)
         return self
+
+    def launch(self, env):
+        return start_service(self.port, env, self.log_file, self.arguments)
 
     def stop(self):
         stop_service(self.process)
