@@ -48,7 +48,13 @@ class _Process(asyncio.SubprocessProtocol):
         if fd == 1:
             asyncio.get_running_loop().call_later(DRAIN_S, self._gone)
 
+    def signal_group(self, number: int) -> None:
+        """The command is often only a launcher."""
+        with suppress(ProcessLookupError, PermissionError):
+            os.killpg(self._transport.get_pid(), number)
+
     def process_exited(self) -> None:
+        self.signal_group(signal.SIGKILL)  # Where the start is cancelled, asyncio kills only the launcher.
         self.exited.set()
         asyncio.get_running_loop().call_later(DRAIN_S, self._gone)
 
@@ -71,22 +77,16 @@ async def open_stdio(argv: Sequence[str], cwd: str, env: dict[str, str], lost: L
     except (OSError, ValueError) as error:
         raise McpError(f"its command could not be started: {error}") from None
     stdin = cast(asyncio.WriteTransport, transport.get_pipe_transport(0))
-
-    def signal_group(number: int) -> None:
-        """The command is often only a launcher."""
-        with suppress(ProcessLookupError, PermissionError):
-            os.killpg(transport.get_pid(), number)
-
     try:
         await load_mcp()
         async with _streams(process, stdin) as streams:
             yield streams
-        for ask_to_stop in (stdin.close, lambda: signal_group(signal.SIGTERM)):
+        for ask_to_stop in (stdin.close, lambda: process.signal_group(signal.SIGTERM)):
             ask_to_stop()
             with suppress(TimeoutError):
                 await asyncio.wait_for(process.exited.wait(), GRACE_S)
     finally:
-        signal_group(signal.SIGKILL)
+        process.signal_group(signal.SIGKILL)
         try:
             await process.exited.wait()
         finally:

@@ -15,6 +15,7 @@ from app.protocol.base import text_of
 from app.protocol.frames import AskCaller, Failure, FailureError
 from app.protocol.log import Closed
 from app.protocol.options import Options
+from tests.support.waiting import wait_until
 
 pytestmark = pytest.mark.anyio
 
@@ -175,6 +176,19 @@ async def test_servers_that_do_not_start_are_left_out_and_killed(connect, monkey
     causes = ["code 3, and its stderr ends: no token", "no-such-program", "handshake within 1 s"]
     assert [cause in warning.message for cause, warning in zip(causes, servers.warnings, strict=True)] == [True] * 3
     assert not servers.holding
+    await until_gone(tmp_path / "pid")
+
+
+async def test_a_cancel_just_after_the_fork_kills_what_the_launcher_started(connect, monkeypatch, tmp_path):
+    def cancelling(*arguments, **options):
+        monkeypatch.undo()
+        process = subprocess.Popen(*arguments, **options)
+        wait_until((tmp_path / "pid").exists)
+        asyncio.current_task().cancel()
+        return process
+
+    monkeypatch.setattr(subprocess, "Popen", cancelling)
+    assert (await connect(silent=STUBBORN)).statuses == [{"name": "silent", "status": "failed"}]
     await until_gone(tmp_path / "pid")
 
 
