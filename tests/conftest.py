@@ -15,8 +15,8 @@ from tests.support.receiver import Receiver  # noqa: E402
 from tests.support.service import Service  # noqa: E402
 
 AWAY_FROM_THE_STORE = {
-    *("agent", "client", "console", "gateway", "outbound", "permissions", "protocol", "sandbox", "scripted", "worker"),
-    *("test_cli.py", "test_demo.py", "test_examples.py"),
+    *("agent", "client", "commands", "console", "gateway", "outbound", "permissions", "protocol", "sandbox"),
+    *("scripted", "worker", "test_cli.py", "test_demo.py", "test_examples.py"),
 }
 """Tests of code that never meets the database, or only by way of routes that other tests try on both."""
 
