@@ -103,7 +103,9 @@ def active(service, count):
 
 def session(service, turns):
     files = {f"f{n}.py": source(60, n) for n in range(turns)}
+    cpu = cpu_ms([service.process.pid])
     run = play(service, [*(call("Read", file_path=name) for name in files), DONE], files=files)
+    yield "service CPU a turn, ms", (cpu_ms([service.process.pid]) - cpu) / turns
     yield "last turns, ms", median(turns_ms(run)[-20:])
     yield "a whole follow-up, ms", timed_ms(lambda: play(service, [DONE], {"resume": run.session_id}), 5)
     yield "replay of its events, ms", timed_ms(lambda: service.http.get(f"/runs/{run.id}/events").raise_for_status(), 3)
