@@ -28,7 +28,7 @@ class Settings(BaseSettings):
 
     sandbox: Literal["auto", "namespaces", "landlock", "none"] = "auto"
     max_runs: PositiveInt = 64
-    max_queued_runs: int = Field(100_000, ge=0)
+    max_queued_runs: int = Field(25_000, ge=0)
     park_after_s: NonNegativeFloat = 30
     node_timeout_s: PositiveFloat = 15
     drain_s: NonNegativeFloat = 5

@@ -20,7 +20,7 @@ class Limits(Shape):
     """What a tenant may use. One that is left out, or null, does not bind."""
 
     max_active_runs: Count | None = None
-    max_queued_runs: Count | None = None
+    max_queued_runs: Count | None = Field(None, description="Without it, RUNYARD_MAX_QUEUED_RUNS applies")
     monthly_usd: Usd | None = None
     user_daily_usd: Usd | None = None
     tools: Names | None = None

@@ -5,6 +5,9 @@ from typing import Any
 
 from app.protocol.base import Json
 
+Fault = tuple[str, str]
+"""A field, and what is wrong with it."""
+
 
 class Problem(Exception):
     def __init__(

@@ -53,7 +53,7 @@ class Admitted:
 
     @property
     def lease(self) -> str:
-        return f"{self.run_id}:{self.attempt}"
+        return runs.lease(self.run_id, self.attempt)
 
 
 def lock(transaction: Transaction) -> None:

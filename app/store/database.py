@@ -49,6 +49,7 @@ class Transaction:
         except dialect.loaded_dbapi.Error as error:
             if lost := dialect.is_disconnect(error, self.connection.connection, cursor):
                 self.connection.invalidate(error)
+                self.connection.engine.dispose()  # The idle connections were most likely lost with it.
             raise sa.exc.DBAPIError.instance(
                 compiled.sql, None, error, dialect.loaded_dbapi.Error, connection_invalidated=lost, dialect=dialect
             ) from error

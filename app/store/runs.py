@@ -26,8 +26,8 @@ _LATEST = _IN_SESSION.order_by(runs.c.first_seq.desc()).limit(1)
 _BY_KEY = sa.select(runs).where(runs.c.tenant == sa.bindparam("tenant"), runs.c.idempotency_key == sa.bindparam("key"))
 
 
-def lease_of(run: Row) -> str:
-    return f"{run.id}:{run.attempt}"
+def lease(run_id: str, attempt: int) -> str:
+    return f"{run_id}:{attempt}"
 
 
 def get(transaction: Transaction, run_id: str, tenant: str | None = None) -> Row:

@@ -16,6 +16,7 @@ Cursor = tuple[datetime, str]
 
 _GET = sa.select(sessions).where(sessions.c.id == sa.bindparam("session"))
 _LOCKED = _GET.with_for_update()
+_LEASED = _GET.where(sessions.c.lease == sa.bindparam("lease"))
 _INSERT = sessions.insert()
 _UPDATE = sessions.update().where(sessions.c.id == sa.bindparam("session"))
 _DUE = (uploads.c.session_id == sa.bindparam("session")) & (uploads.c.seq <= sa.bindparam("until"))
@@ -29,6 +30,10 @@ def get(transaction: Transaction, session_id: str, tenant: str, *, lock: bool = 
     if session is None or session.tenant != tenant:
         raise not_found("session")
     return session
+
+
+def leased(transaction: Transaction, session_id: str, lease: str) -> Row | None:
+    return transaction.execute(_LEASED, {"session": session_id, "lease": lease}).first()
 
 
 def exists(transaction: Transaction, session_id: str) -> bool:

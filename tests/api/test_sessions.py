@@ -110,15 +110,18 @@ def test_deleting_a_session_removes_its_runs_and_files_and_ends_its_stream(servi
     assert [row["tool"] for row in service.get("/audit", run_id=run.id)["data"]] == ["Read"]
 
 
-def test_a_follow_up_that_leaves_its_profile_or_read_only_behind_is_told(service):
+def test_a_follow_up_with_options_stays_read_only_and_is_told_what_it_leaves_behind(service):
     service.put("/profiles/left-behind", {"options": {"disallowed_tools": ["Bash"]}})
     first = service.run([DONE], profile="left-behind", workspace={"read_only": True})
     assert first.follow_up([DONE]).get()["warnings"] == []
-    warnings = first.follow_up([DONE], {"max_turns": 3}).get()["warnings"]
-    assert [(each["code"], each["field"]) for each in warnings] == [
+    steps, options = [call("Write", file_path="a", content="a"), DONE], {"allowed_tools": ["Write"]}
+    second = first.follow_up(steps, options)
+    assert second.tool_results[0].is_error
+    assert [(each["code"], each["field"]) for each in second.get()["warnings"]] == [
+        ("not_inherited", "options.disallowed_tools"),
         ("not_inherited", "profile"),
-        ("not_inherited", "workspace.read_only"),
     ]
+    assert first.follow_up(steps, options, workspace={"read_only": False}).file("a") == b"a"
 
 
 def test_a_misspelt_filter_is_refused(service):

@@ -2,6 +2,7 @@ import asyncio
 import threading
 from functools import partial
 
+import psycopg
 import pytest
 
 from app.store import sessions
@@ -81,3 +82,19 @@ async def test_a_deadlock_is_retried(postgres, database):
 
     await asyncio.gather(database.write(partial(cross, "a", "b")), database.write(partial(cross, "b", "a")))
     assert await database.read(stored) == ["a", "b"]
+
+
+async def test_a_write_that_loses_every_connection_half_way_is_made_again(postgres, database):
+    with database.engine.connect(), database.engine.connect():
+        pass
+    elsewhere = [postgres.new_database()]
+
+    def cut_off_once(transaction):
+        if elsewhere:
+            with psycopg.connect(elsewhere.pop(), autocommit=True) as other:
+                ending = "SELECT pg_terminate_backend(pid, 10000) FROM pg_stat_activity WHERE datname = %s"
+                other.execute(ending, [database.url.database])
+        return create("a", transaction)
+
+    assert await database.write(cut_off_once) == "a"
+    assert await database.read(stored) == ["a"]

@@ -11,14 +11,13 @@ from app.permissions import check_rule, hook_matcher
 from app.protocol.base import Json
 from app.protocol.options import SESSION_CHOICE, Options, SdkServer, Values
 from app.protocol.paths import relative_path
-from app.protocol.problems import invalid, invalid_fields
+from app.protocol.problems import Fault, invalid, invalid_fields
 from app.protocol.runs import RunRequest
 from app.runner.accepting.reach import environments, named_values, targets
 from app.runner.accepting.schema_check import schema_faults
 from app.runner.plan import HIDDEN, Plan
 
 Check = tuple[str, Callable[[Any], object], Any]
-Fault = tuple[str, str]
 
 _HEADER_NAME = re.compile(r"[!#$%&'*+.^_`|~0-9A-Za-z-]+")
 
@@ -52,8 +51,11 @@ def check_models(gateway: Gateway, plan: Plan, prefix: str = "options.") -> None
 def check_prices(gateway: Gateway, options: Options, field: str) -> None:
     for name in (options.model, options.fallback_model, *(agent.model for agent in options.agents.values())):
         if name not in (None, "inherit") and gateway.model(name).price is None:
-            message = f"{name} has no known price, so no budget can hold. Give it one in RUNYARD_MODELS_FILE."
-            raise invalid(field, message)
+            raise invalid(field, unpriced(gateway.model(name).id, "a budget"))
+
+
+def unpriced(model: str, limit: str) -> str:
+    return f"{model} has no known price, so {limit} cannot hold. Give it one in RUNYARD_MODELS_FILE, or use another."
 
 
 def _faults(checks: Iterable[Check], prefix: str = "") -> Iterator[Fault]:

@@ -156,7 +156,7 @@ def _draft(
     if spend.caps(tenant_id, tenant.limits, user, now()):
         checks.check_prices(node.gateway, plan.options, "options.model")
     inexact = [_INEXACT_FILES] if point and options.fork_session and not point.exact else []
-    return Draft(plan, planner.warnings(plan, earlier, request) + inexact, user, tenant, source, point)
+    return Draft(plan, planner.warnings(plan, earlier) + inexact, user, tenant, source, point)
 
 
 def _latest_session_of(transaction: Transaction, tenant: str, user: str) -> str | None:

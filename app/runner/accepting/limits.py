@@ -6,11 +6,9 @@ from app.gateway import Gateway
 from app.outbound import check_host_pattern, pattern_within
 from app.protocol.access import Limits
 from app.protocol.options import BUILT_IN_TOOLS, CommandHandler, Mode, Options, RunWarning, StdioServer
-from app.protocol.problems import invalid_fields
+from app.protocol.problems import Fault, invalid_fields
 from app.runner.accepting.reach import host_outside, targets
 from app.runner.plan import Plan
-
-Fault = tuple[str, str]
 
 _CAUTIOUS_MODES: tuple[Mode, ...] = ("default", "dontAsk", "plan")
 

@@ -15,6 +15,8 @@ from app.runner.plan import Pinned, Plan
 from app.store import profiles, secrets
 from app.store.database import Transaction
 
+_NOT_INHERITED = "The session's last run had this. A follow-up that sends options must send it again to keep it."
+
 
 @dataclass(frozen=True)
 class Planner:
@@ -35,7 +37,7 @@ class Planner:
             if request.profile:
                 options, profile = self._on_profile(request.profile, options)
             budget_asked = options.max_budget_usd is not None
-        if previous and not chosen and "read_only" not in workspace.model_fields_set:
+        if previous and "read_only" not in workspace.model_fields_set:
             read_only = previous.read_only
         if previous and options.system_prompt is None and previous.options.system_prompt is not None:
             options = options.model_copy(update={"system_prompt": previous.options.system_prompt})
@@ -56,14 +58,10 @@ class Planner:
             raise invalid_fields(faults)
         return plan
 
-    def warnings(self, plan: Plan, previous: Plan | None, request: RunRequest) -> list[RunWarning]:
+    def warnings(self, plan: Plan, previous: Plan | None) -> list[RunWarning]:
         found = [*permission_warnings(plan.options), *self.fence.warnings(plan.options)]
-        if previous and previous.profile and not plan.profile:
-            found.append(_not_inherited("profile"))
-        lifted = "read_only" in request.workspace.model_fields_set
-        if previous and previous.read_only and not (plan.read_only or lifted):
-            found.append(_not_inherited("workspace.read_only"))
-        return found
+        dropped = sorted(_restrictions(previous) - _restrictions(plan)) if previous else []
+        return found + [RunWarning(code="not_inherited", field=field, message=_NOT_INHERITED) for field in dropped]
 
     def _on_profile(self, name: str, given: Options) -> tuple[Options, Pinned]:
         if (row := profiles.find(self.transaction, self.tenant, name)) is None:
@@ -103,6 +101,12 @@ class Planner:
         return names
 
 
-def _not_inherited(field: str) -> RunWarning:
-    message = "The session's last run had this, and this one does not: a follow-up that sends options must send it too."
-    return RunWarning(code="not_inherited", field=field, message=message)
+def _restrictions(plan: Plan) -> set[str]:
+    options = plan.options
+    present = {
+        "profile": plan.profile,
+        "options.disallowed_tools": options.permissions.deny,
+        "options.network": options.network,
+        "options.max_budget_usd": plan.budget_asked,
+    }
+    return {field for field, value in present.items() if value}

@@ -15,6 +15,7 @@ from typing import Final
 
 from app.gateway import Model, Usage
 from app.protocol.frames import Failure, FailureError
+from app.runner.accepting.checks import unpriced
 from app.runner.plan import Plan
 from app.runner.supervising.journal import Journal
 from app.store import ledger, spend
@@ -88,7 +89,7 @@ class Budget:
             fixed = price.input_bound(prompt_tokens) + searches * price.search
             quote = Quote(fixed, price.output_rate(prompt_tokens), max_tokens)
         elif self._asked:
-            raise FailureError(Failure("max_budget_usd", _unpriced(model, "max_budget_usd")))
+            raise FailureError(Failure("model_unpriced", unpriced(model.id, "max_budget_usd")))
         if not self._shared and (reservation := await self._try(model, purpose, quote, locked=False)):
             return reservation
         # One at a time, so that a run with many subagents asks the database no more often than any other.
@@ -154,7 +155,7 @@ class Budget:
         if not caps:
             return _Verdict(shared=False, granted=quote)
         if not model.price:
-            verdict = _Verdict(True, refusal=_unpriced(model, caps[0].name))
+            verdict = _Verdict(True, refusal=unpriced(model.id, caps[0].name))
         else:
             verdict = _share(transaction, caps, quote) if locked else _Verdict(True)
         if verdict.granted != quote:
@@ -188,10 +189,6 @@ class Budget:
             "little for another request. Resume the session to go on with a new budget."
         )
         return FailureError(Failure("max_budget_usd", message))
-
-
-def _unpriced(model: Model, limit: str) -> str:
-    return f"{model.id} has no known price, so {limit} cannot hold. Give it one in RUNYARD_MODELS_FILE, or use another."
 
 
 def _share(transaction: Transaction, caps: Sequence[spend.Cap], quote: Quote) -> _Verdict:

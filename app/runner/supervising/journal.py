@@ -105,8 +105,9 @@ class Journal:
     ) -> None:
         for lock in locks:
             lock(transaction)
-        log.append(transaction, self._run.session_id, self._run.id, entries, runs.lease_of(self._run))
-        audit.record_calls(transaction, self._run, entries)
+        run = self._run
+        log.append(transaction, run.session_id, run.id, entries, runs.lease(run.id, run.attempt))
+        audit.record_calls(transaction, run, entries)
         for action in actions:
             action(transaction)
 

@@ -3,17 +3,10 @@
 from dataclasses import dataclass
 from typing import Self
 
-import sqlalchemy as sa
-
 from app.protocol.log import Logged
-from app.store import ledger, log, runs, sessions, tables
+from app.store import ledger, log, runs, sessions, tenants
 from app.store.admission import Admitted
 from app.store.database import Row, Transaction
-
-_LEASED = sa.select(tables.sessions).where(
-    tables.sessions.c.id == sa.bindparam("session"), tables.sessions.c.lease == sa.bindparam("lease")
-)
-_TENANT = sa.select(tables.tenants).where(tables.tenants.c.id == sa.bindparam("tenant"))
 
 
 @dataclass
@@ -28,7 +21,7 @@ class Past:
     @classmethod
     def read(cls, transaction: Transaction, admitted: Admitted) -> Self | None:
         """None where the attempt is already over."""
-        session = transaction.execute(_LEASED, {"session": admitted.session_id, "lease": admitted.lease}).first()
+        session = sessions.leased(transaction, admitted.session_id, admitted.lease)
         if session is None:
             return None
         # The log comes before the run's row: a cancel between the two is then in the row and in the news to come.
@@ -38,7 +31,7 @@ class Past:
             return None
         return cls(
             session,
-            transaction.execute(_TENANT, {"tenant": run.tenant}).one(),
+            tenants.get(transaction, run.tenant),
             run,
             entries,
             list(sessions.due_uploads(transaction, session.id, run.first_seq)),

@@ -44,7 +44,7 @@ class Services:
     ) -> None:
         options = plan.options
         self._node, self._options, self._journal, self._files = node, options, journal, files
-        self._run, self._tenant = run, tenant
+        self._run, self._tenant, self._plan = run, tenant, plan
         self._credentials = node.credentials(run.tenant)
         self._masks, self._fence = self._credentials.masks, Fence(node.gateway, Limits.model_validate(tenant.limits))
         self._remote: RemoteServers | None = None
@@ -58,7 +58,7 @@ class Services:
     async def job(self, recap: int) -> Job:
         """Limits and secrets may have changed since the run was accepted, so both are checked again."""
         run, model, limits = self._run, self.asking.model, self._fence.limits
-        if limits.model_fields_set and (faults := self._fence.faults(Plan.model_validate(run.plan))):
+        if limits.model_fields_set and (faults := self._fence.faults(self._plan)):
             raise FailureError(Failure("outside_limits", "; ".join(f"{field}: {fault}" for field, fault in faults)))
         options = without_addresses(run.plan["options"])
         try:

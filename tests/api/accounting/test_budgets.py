@@ -90,7 +90,7 @@ def test_a_model_with_no_price_that_is_named_later_does_not_slip_a_runs_budget(s
     steps = [call("Agent", description="Ask", prompt=task.marker, model="unheard-of", run_in_background=False), DONE]
     run = service.run(steps, HAIKU | {"allowed_tools": ["Agent"], "max_budget_usd": 1})
     assert "no known price" in run.tool_results[0].text
-    assert task.requests() == []
+    assert (run.status, task.requests()) == ("succeeded", [])
     assert not service.run(steps, HAIKU | {"allowed_tools": ["Agent"]}).tool_results[0].is_error
 
 

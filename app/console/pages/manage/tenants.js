@@ -64,6 +64,7 @@ function Editor({ row, onClose }) {
       ${fields(AMOUNTS, { inputmode: "decimal", placeholder: "No limit" })}
       ${fields(LISTS, { rows: 2, mono: true, placeholder: "Any" })}
     </div>
-    <p class="hint">Lists have one name a line. Write ${NOTHING} to allow no tool or no host.</p>
+    <p class="hint">Lists have one name a line. Write ${NOTHING} to allow no tool or no host. With no limit on queued
+      runs, the service's own applies.</p>
   <//>`;
 }
