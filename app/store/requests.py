@@ -50,7 +50,7 @@ def create(transaction: Transaction, run: Row, call: AskCaller, timeout_s: float
     }
     owner = {"tenant": run.tenant, "run_id": run.id, "session_id": run.session_id}
     row = {"id": request_id, "key": call.key, "kind": call.kind, "client": client, "expires_at": expires_at}
-    transaction.execute(_INSERT, owner | row | {"request": request})
+    transaction.write(_INSERT, owner | row | {"request": request})
     if client:
         log.append(transaction, run.session_id, run.id, [Asked(request)])
     return request
@@ -60,7 +60,7 @@ def close(
     transaction: Transaction, request: Row, reason: Reason, answer: Json | None = None, by: str | None = None
 ) -> Closed:
     """Closes an open request, and returns the entry that the caller must append."""
-    transaction.execute(_CLOSE, {"request_id": request.id, "reason": reason, "answer": answer, "answered_by": by})
+    transaction.write(_CLOSE, {"request_id": request.id, "reason": reason, "answer": answer, "answered_by": by})
     return Closed(request.id, request.kind, reason, answer, by, request.key, request.client)
 
 

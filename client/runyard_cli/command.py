@@ -1,31 +1,24 @@
-"""Chooses between one prompt and the bridge, and sees either through signals to an exit code."""
+"""Chooses between one prompt and the bridge. Imports are most of a start, so each comes as late as it can."""
 
-import asyncio
-import logging
-import os
 import signal
+import sys
 from argparse import Namespace
-from contextlib import suppress
+from importlib import import_module
 from pathlib import Path
 
-from runyard_client import Runyard, RunyardError
+from runyard_client.errors import RunyardError
 
-from runyard_cli import flags, plain_wire
-from runyard_cli.bridge.bridge import Bridge
+from runyard_cli import flags, options
+from runyard_cli.folder.head_start import HeadStart
 from runyard_cli.lease import Lease
 from runyard_cli.paths import Paths
-from runyard_cli.printing import Printing, read_prompt
-from runyard_cli.stdio import complain
+from runyard_cli.stdio import complain, read_prompt
 
 
 def run(arguments: list[str], lease: Lease) -> int:
-    # A callback's failure reaches its program as a denied call, and stderr stays silent.
-    logging.getLogger("runyard_client").addHandler(logging.NullHandler())
     try:
         given = flags.parse(arguments)
-        if given.input_format == "text":
-            given.prompt = read_prompt(given.prompt)
-        return asyncio.run(_serve(given, lease))
+        return (_bridge if given.input_format == "stream-json" else _one_prompt)(given, Paths(Path.cwd()), lease)
     except (RunyardError, OSError) as error:
         complain(str(error))
         return 1
@@ -33,25 +26,27 @@ def run(arguments: list[str], lease: Lease) -> int:
         return 128 + signal.SIGINT
 
 
-async def _serve(given: Namespace, lease: Lease) -> int:
-    async with Runyard(wire=plain_wire.if_suitable()) as runyard:
-        kind = Bridge if given.input_format == "stream-json" else Printing
-        front = kind(runyard, given, Paths(Path.cwd()), lease)
-        stopping: dict[int, asyncio.Task[None]] = {}
+def _one_prompt(given: Namespace, paths: Paths, lease: Lease) -> int:
+    given.prompt, settled = read_prompt(given.prompt), options.from_flags(given, paths)
+    head_start = None if given.resume or given.latest else HeadStart(paths.root, options.always_sent(settled))
+    _import_asyncio_without_tls()
+    from runyard_cli.printing import Printing
+    from runyard_cli.serving import serve
 
-        async def stop() -> None:
-            with suppress(RunyardError):
-                await front.stop()
+    return serve(lambda runyard: Printing(runyard, given, paths, lease, settled, head_start))
 
-        def on_signal(number: int) -> None:
-            """The first cancels the run, whose changes still come back. The second leaves that to the lease."""
-            if stopping:
-                os._exit(128 + number)
-            stopping[number] = asyncio.create_task(stop())
 
-        for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
-            if signal.getsignal(number) != signal.SIG_IGN:
-                asyncio.get_running_loop().add_signal_handler(number, on_signal, number)
-        code = await front.serve()
-        await front.turns.aclose()
-        return 128 + min(stopping) if stopping else code
+def _bridge(given: Namespace, paths: Paths, lease: Lease) -> int:
+    _import_asyncio_without_tls()
+    from runyard_cli.bridge.bridge import Bridge
+    from runyard_cli.serving import serve
+
+    return serve(lambda runyard: Bridge(runyard, given, paths, lease))
+
+
+def _import_asyncio_without_tls() -> None:
+    """Loading OpenSSL for it would be wasted: httpx, which carries https, does its own TLS."""
+    if "ssl" not in sys.modules:
+        sys.modules["ssl"] = None  # type: ignore[assignment]
+        import_module("asyncio")
+        del sys.modules["ssl"]

@@ -1,6 +1,6 @@
 """The command's own error."""
 
-from runyard_client import RunyardError
+from runyard_client.errors import RunyardError
 
 
 class RefusedError(RunyardError):

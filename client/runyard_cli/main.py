@@ -1,4 +1,4 @@
-"""The entry point of `runyard-cli`. Imports are most of its start, so the collector rests until they are done."""
+"""The entry point of `runyard-cli`. The collector rests until the imports are done."""
 
 import gc
 import sys
@@ -12,6 +12,4 @@ def main() -> int:
         gc.disable()
         from runyard_cli.command import run
 
-        gc.freeze()
-        gc.enable()
         return run(sys.argv[1:], lease)

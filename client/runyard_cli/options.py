@@ -6,12 +6,11 @@ from argparse import Namespace
 from pathlib import Path
 from typing import Any
 
-from runyard_client.messages import Json
-from runyard_client.options import without_nulls
+from runyard_client.plain import Json, without_nulls
 
 from runyard_cli.errors import RefusedError
 from runyard_cli.flags import names
-from runyard_cli.folder.mirror import SessionChoice
+from runyard_cli.folder.choice import SessionChoice
 from runyard_cli.paths import Paths
 
 PRESET = {"type": "preset", "preset": "claude_code"}

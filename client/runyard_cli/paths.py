@@ -6,7 +6,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from runyard_client.messages import Json
+from runyard_client.plain import Json
 
 from runyard_cli.errors import RefusedError
 

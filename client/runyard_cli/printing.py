@@ -1,44 +1,33 @@
 """`runyard-cli -p`: one prompt, and its answer as text, JSON or a stream of JSON lines."""
 
 import json
-import select
 import sys
 from argparse import Namespace
 
-from runyard_client import Runyard
-from runyard_client.messages import Json
+from runyard_client.plain import Json
+from runyard_client.service import Runyard
 
 from runyard_cli import options
-from runyard_cli.errors import RefusedError
+from runyard_cli.folder.head_start import HeadStart
 from runyard_cli.lease import Lease
 from runyard_cli.paths import Paths
 from runyard_cli.stdio import complain, harmless, write, write_json
 from runyard_cli.terminal import Terminal
 from runyard_cli.turns import Turn, Turns
 
-STDIN_WAIT_S = 3
-"""A parent process may leave stdin open and never write to it."""
-
-
-def read_prompt(given: str | None) -> str:
-    piped = ""
-    if sys.stdin and not sys.stdin.isatty():
-        if given and not select.select([sys.stdin], [], [], STDIN_WAIT_S)[0]:
-            complain(f"Nothing came on stdin in {STDIN_WAIT_S} s, so it is not read. Add </dev/null to skip the wait.")
-        else:
-            try:
-                piped = sys.stdin.buffer.read().decode("utf-8-sig")
-            except UnicodeDecodeError as error:
-                raise RefusedError(f"What was piped in is not UTF-8 text: {error}") from None
-    if not (prompt := "\n\n".join(part for part in (given, piped) if part and part.strip())):
-        raise RefusedError('There is no prompt. Put it first, as in runyard-cli -p "prompt" --allowedTools Read.')
-    return prompt
-
 
 class Printing:
-    def __init__(self, runyard: Runyard, flags: Namespace, paths: Paths, lease: Lease) -> None:
+    def __init__(
+        self,
+        runyard: Runyard,
+        flags: Namespace,
+        paths: Paths,
+        lease: Lease,
+        settled: Json,
+        head_start: HeadStart | None,
+    ) -> None:
         self._flags, self._paths, self._turn = flags, paths, Turn(flags.prompt)
-        self._options = options.from_flags(flags, paths)
+        self._options = settled
         self._messages: list[Json] = []
         lines_on_screen = flags.output_format == "stream-json" and sys.stdout.isatty()
         self._terminal = Terminal(str(paths.root)) if sys.stderr.isatty() and not lines_on_screen else None
@@ -47,6 +36,7 @@ class Printing:
             if sys.stdin and sys.stdin.isatty():
                 self._options["can_use_tool"] = {"type": "client"}
         self.turns = Turns(runyard, paths, options.session_choice(flags), lease, self)
+        self.turns.mirror.head_start = head_start
 
     async def serve(self) -> int:
         if self._flags.replay_user_messages:

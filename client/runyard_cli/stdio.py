@@ -1,15 +1,18 @@
 """The command's standard streams."""
 
-import asyncio
 import json
 import os
 import re
+import select
 import sys
-import threading
-from collections.abc import Iterator
 from contextlib import suppress
 
-from runyard_client.messages import Json
+from runyard_client.plain import Json
+
+from runyard_cli.errors import RefusedError
+
+STDIN_WAIT_S = 3
+"""A parent process may leave stdin open and never write to it."""
 
 _CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
 
@@ -39,20 +42,16 @@ def write_json(value: Json | list[Json]) -> None:
     write(text.replace("\u2028", "\\u2028").replace("\u2029", "\\u2029").replace("\x85", "\\u0085") + "\n")
 
 
-def input_lines() -> asyncio.Queue[bytes]:
-    """The lines of stdin, and b"" at its end. A thread reads them, since stdin may be a file, a pipe or a terminal."""
-    loop, lines = asyncio.get_running_loop(), asyncio.Queue[bytes]()
-
-    def each() -> Iterator[bytes]:
-        # Not sys.stdin, whose lock a blocked thread would still hold when the interpreter exits.
-        with suppress(OSError), open(0, "rb", closefd=False) as stdin:
-            yield from stdin
-        yield b""
-
-    def read() -> None:
-        with suppress(RuntimeError):  # The loop has closed.
-            for line in each():
-                loop.call_soon_threadsafe(lines.put_nowait, line)
-
-    threading.Thread(target=read, daemon=True).start()
-    return lines
+def read_prompt(given: str | None) -> str:
+    piped = ""
+    if sys.stdin and not sys.stdin.isatty():
+        if given and not select.select([sys.stdin], [], [], STDIN_WAIT_S)[0]:
+            complain(f"Nothing came on stdin in {STDIN_WAIT_S} s, so it is not read. Add </dev/null to skip the wait.")
+        else:
+            try:
+                piped = sys.stdin.buffer.read().decode("utf-8-sig")
+            except UnicodeDecodeError as error:
+                raise RefusedError(f"What was piped in is not UTF-8 text: {error}") from None
+    if not (prompt := "\n\n".join(part for part in (given, piped) if part and part.strip())):
+        raise RefusedError('There is no prompt. Put it first, as in runyard-cli -p "prompt" --allowedTools Read.')
+    return prompt

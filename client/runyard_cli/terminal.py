@@ -7,9 +7,10 @@ import sys
 import termios
 from functools import cached_property
 
-from runyard_client.messages import Json
+from runyard_client.plain import Json
 
-from runyard_cli.stdio import harmless, input_lines
+from runyard_cli.input_lines import input_lines
+from runyard_cli.stdio import harmless
 
 _DIM, _BOLD, _RED, _YELLOW = "2", "1", "31", "33"
 _SUBJECTS = ("command", "file_path", "notebook_path", "pattern", "url", "query", "description", "skill")

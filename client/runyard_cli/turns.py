@@ -8,11 +8,14 @@ from dataclasses import dataclass, field
 from typing import Protocol
 from uuid import uuid4
 
-from runyard_client import ApiError, Run, Runyard, RunyardError
-from runyard_client.messages import Json, Prompt, is_message
+from runyard_client.errors import ApiError, RunyardError
+from runyard_client.plain import Json, Prompt, is_message
+from runyard_client.run import Run
+from runyard_client.service import Runyard
 
 from runyard_cli.flags import PROTOCOL_VERSION
-from runyard_cli.folder.mirror import Mirror, SessionChoice
+from runyard_cli.folder.choice import SessionChoice
+from runyard_cli.folder.mirror import Mirror
 from runyard_cli.lease import Lease
 from runyard_cli.options import always_sent
 from runyard_cli.paths import Paths

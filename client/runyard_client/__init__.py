@@ -1,79 +1,17 @@
 """Runyard's Python client, in the shape of the Claude Agent SDK."""
 
-from runyard_client.callbacks import (
-    CanUseTool,
-    HookCallback,
-    HookMatcher,
-    PermissionResult,
-    PermissionResultAllow,
-    PermissionResultDeny,
-    ToolPermissionContext,
-)
-from runyard_client.conversation import AgentClient, query
-from runyard_client.errors import ApiError, ResultError, RunyardError, UnreachableError, WebhookError
-from runyard_client.messages import (
-    AssistantMessage,
-    ContentBlock,
-    Message,
-    OtherBlock,
-    ResultMessage,
-    StreamEvent,
-    SystemMessage,
-    TextBlock,
-    ThinkingBlock,
-    ToolResultBlock,
-    ToolUseBlock,
-    UserMessage,
-)
-from runyard_client.options import AgentDefinition, AgentOptions, PermissionMode
-from runyard_client.run import Run
-from runyard_client.service import Runyard
-from runyard_client.session import Session
-from runyard_client.tools import SdkMcpServer, SdkMcpTool, create_sdk_mcp_server, tool
-from runyard_client.webhooks import verify_webhook
+from importlib import import_module
+from typing import TYPE_CHECKING
 
-# The Agent SDK's names, so that moving a program changes its import alone.
-ClaudeAgentOptions = AgentOptions
-ClaudeSDKClient = AgentClient
+if TYPE_CHECKING:
+    from runyard_client.exports import *  # noqa: F403
+else:
+    # On first use, because `runyard-cli` needs only a few modules, and the typed classes would slow its start.
+    def __getattr__(name):
+        exports = import_module("runyard_client.exports")
+        if name != "__all__" and name not in exports.__all__:
+            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        return getattr(exports, name)
 
-__all__ = [
-    "AgentClient",
-    "AgentDefinition",
-    "AgentOptions",
-    "ApiError",
-    "AssistantMessage",
-    "CanUseTool",
-    "ClaudeAgentOptions",
-    "ClaudeSDKClient",
-    "ContentBlock",
-    "HookCallback",
-    "HookMatcher",
-    "Message",
-    "OtherBlock",
-    "PermissionMode",
-    "PermissionResult",
-    "PermissionResultAllow",
-    "PermissionResultDeny",
-    "ResultError",
-    "ResultMessage",
-    "Run",
-    "Runyard",
-    "RunyardError",
-    "SdkMcpServer",
-    "SdkMcpTool",
-    "Session",
-    "StreamEvent",
-    "SystemMessage",
-    "TextBlock",
-    "ThinkingBlock",
-    "ToolPermissionContext",
-    "ToolResultBlock",
-    "ToolUseBlock",
-    "UnreachableError",
-    "UserMessage",
-    "WebhookError",
-    "create_sdk_mcp_server",
-    "query",
-    "tool",
-    "verify_webhook",
-]
+    def __dir__():
+        return __getattr__("__all__")

@@ -5,7 +5,7 @@ import logging
 from collections.abc import Awaitable, Callable
 
 from runyard_client.errors import ApiError, RunyardError
-from runyard_client.messages import Json
+from runyard_client.plain import Json
 from runyard_client.transport import Transport
 
 Handler = Callable[[Json], Awaitable[Json | None]]

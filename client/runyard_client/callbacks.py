@@ -6,7 +6,7 @@ from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
-from runyard_client.messages import Json
+from runyard_client.plain import Json
 
 
 @dataclass

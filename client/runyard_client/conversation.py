@@ -8,8 +8,9 @@ from dataclasses import replace
 from typing import Self, Unpack
 
 from runyard_client.errors import ApiError, ResultError, RunyardError
-from runyard_client.messages import Message, Prompt, ResultMessage
+from runyard_client.messages import Message, ResultMessage
 from runyard_client.options import AgentOptions, PermissionMode
+from runyard_client.plain import Prompt
 from runyard_client.run import Run
 from runyard_client.service import RunFields, Runyard
 from runyard_client.session import Session

@@ -1,6 +1,11 @@
 """What the client raises. All of it is a RunyardError."""
 
-from runyard_client.messages import Json, ResultMessage
+from typing import TYPE_CHECKING
+
+from runyard_client.plain import Json
+
+if TYPE_CHECKING:
+    from runyard_client.messages import ResultMessage
 
 
 class RunyardError(Exception):
@@ -25,7 +30,7 @@ class ApiError(RunyardError):
 class ResultError(RunyardError):
     """A run failed or was cancelled."""
 
-    def __init__(self, result: ResultMessage) -> None:
+    def __init__(self, result: "ResultMessage") -> None:
         self.result = result
         super().__init__(f"{' '.join(result.errors or [])} ({result.subtype})")
 

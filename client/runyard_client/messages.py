@@ -4,9 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, fields
 from typing import Any, Protocol, Self, TypeVar
 
-Json = dict[str, Any]
-Prompt = str | list[Json]
-"""Text, or content blocks."""
+from runyard_client.plain import Json
 
 
 class Model(Protocol):
@@ -135,13 +133,6 @@ _BLOCKS: dict[str, type[ContentBlock]] = {
     "tool_use": ToolUseBlock,
     "tool_result": ToolResultBlock,
 }
-
-
-def is_message(event: Json) -> bool:
-    """Whether the Agent SDK has such a message. The other events are about runs, requests and the prompt."""
-    return event["type"] in ("assistant", "user", "result", "stream_event", "system") and (
-        event.get("subtype") != "prompt"
-    )
 
 
 def parse(event: Json) -> Message:

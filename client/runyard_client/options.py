@@ -5,7 +5,8 @@ from dataclasses import asdict, dataclass, fields
 from typing import Any, Literal
 
 from runyard_client.callbacks import CanUseTool, HookMatcher, PermissionResult, ToolPermissionContext, call
-from runyard_client.messages import Json, Model, build
+from runyard_client.messages import Model, build
+from runyard_client.plain import Json, without_nulls
 from runyard_client.tools import SdkMcpServer
 
 PermissionMode = Literal["default", "dontAsk", "acceptEdits", "plan", "bypassPermissions", "auto"]
@@ -118,10 +119,6 @@ class AgentOptions:
             hooks = ((matcher, hook) for matcher in matchers for hook in matcher.hooks)
             for index, (matcher, hook) in enumerate(hooks):
                 yield f"{event}.{index}.{getattr(hook, '__name__', 'hook')}", event, matcher, hook
-
-
-def without_nulls(given: Json) -> Json:
-    return {name: value for name, value in given.items() if value is not None}
 
 
 def _server(server: SdkMcpServer | Json) -> Json:

@@ -3,12 +3,16 @@
 import asyncio
 from collections.abc import AsyncIterator, Iterable
 from contextlib import aclosing
+from typing import TYPE_CHECKING
 
 from runyard_client.answering import Answering, Handler
 from runyard_client.errors import RunyardError
-from runyard_client.messages import Json, Message, Prompt, ResultMessage, is_message, parse
+from runyard_client.plain import Json, Prompt, is_message
 from runyard_client.transport import Transport
 from runyard_client.wire import Response
+
+if TYPE_CHECKING:
+    from runyard_client.messages import Message, ResultMessage
 
 
 class Run:
@@ -54,14 +58,18 @@ class Run:
             yield item
         self._queue.put_nowait(None)
 
-    async def messages(self) -> AsyncIterator[Message]:
+    async def messages(self) -> AsyncIterator["Message"]:
         """The messages not read yet. The last is the ResultMessage."""
+        from runyard_client.messages import parse
+
         async for event in self.events():
             if is_message(event):
                 yield parse(event)
 
-    async def result(self) -> ResultMessage:
+    async def result(self) -> "ResultMessage":
         """Waits for the end, passing over the messages not read yet."""
+        from runyard_client.messages import ResultMessage, parse
+
         async for _ in self.events():
             pass
         event = self._result or (await self.get())["result"]

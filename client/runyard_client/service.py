@@ -3,17 +3,19 @@
 import asyncio
 import base64
 from collections.abc import AsyncIterator, Mapping
-from typing import Any, Self, TypedDict, Unpack
+from typing import TYPE_CHECKING, Any, Self, TypedDict, Unpack
 from uuid import UUID, uuid4
 
 from runyard_client.answering import Handler
 from runyard_client.errors import RunyardError
-from runyard_client.messages import Json, Prompt
-from runyard_client.options import AgentOptions, without_nulls
+from runyard_client.plain import Json, Prompt, without_nulls
 from runyard_client.run import Run
 from runyard_client.session import Session, segment
 from runyard_client.transport import Transport
 from runyard_client.wire import Wire
+
+if TYPE_CHECKING:
+    from runyard_client.options import AgentOptions
 
 
 class RunFields(TypedDict, total=False):
@@ -56,14 +58,14 @@ class Runyard:
         await asyncio.gather(*(run.detach() for run in self._followed))
         await self.transport.aclose()
 
-    async def submit(self, prompt: Prompt, options: AgentOptions | None = None, **fields: Unpack[RunFields]) -> Json:
+    async def submit(self, prompt: Prompt, options: "AgentOptions | None" = None, **fields: Unpack[RunFields]) -> Json:
         """Queues a run without following it, and returns it as the service shows it."""
-        body, headers = _request(prompt, (options or AgentOptions()).to_json(), fields)
+        body, headers = _request(prompt, _or_default(options).to_json(), fields)
         return await self.transport.json("POST", "/runs", body=body, headers=headers)
 
-    async def start(self, prompt: Prompt, options: AgentOptions | None = None, **fields: Unpack[RunFields]) -> Run:
+    async def start(self, prompt: Prompt, options: "AgentOptions | None" = None, **fields: Unpack[RunFields]) -> Run:
         """Starts a run and follows it."""
-        options = options or AgentOptions()
+        options = _or_default(options)
         return await self.start_raw(prompt, options.to_json(), options.answer, **fields)
 
     async def start_raw(self, prompt: Prompt, options: Json, handler: Handler, **fields: Unpack[RunFields]) -> Run:
@@ -80,9 +82,9 @@ class Runyard:
             return self._keep(Run(self.transport, run_id, handler))
         return self._keep(Run(self.transport, run_id, handler, stream=stream))
 
-    async def attach(self, run_id: str, options: AgentOptions | None = None, *, after: int = 0) -> Run:
+    async def attach(self, run_id: str, options: "AgentOptions | None" = None, *, after: int = 0) -> Run:
         """Follows an existing run from its start, or after an event. The options' functions answer what is open."""
-        run, handler = await self.get_run(run_id), (options or AgentOptions()).answer
+        run, handler = await self.get_run(run_id), _or_default(options).answer
         return self._keep(Run(self.transport, run["id"], handler, after=after, open_requests=run["requests"]))
 
     async def get_run(self, run_id: str) -> Json:
@@ -121,6 +123,12 @@ class Runyard:
         self._followed.add(run)
         run.following.add_done_callback(lambda _: self._followed.discard(run))
         return run
+
+
+def _or_default(options: "AgentOptions | None") -> "AgentOptions":
+    from runyard_client.options import AgentOptions
+
+    return options or AgentOptions()
 
 
 def _request(prompt: Prompt, options: Json, fields: RunFields) -> tuple[Json, dict[str, str]]:

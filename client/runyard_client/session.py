@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Literal
 from urllib.parse import quote
 
-from runyard_client.messages import Json
+from runyard_client.plain import Json
 from runyard_client.transport import Transport
 
 _CHUNK_BYTES = 256 * 1024

@@ -5,7 +5,7 @@ from collections.abc import Awaitable, Callable, Iterable
 from dataclasses import dataclass
 from typing import Annotated, Any, Literal, Union, get_args, get_origin, get_type_hints, is_typeddict
 
-from runyard_client.messages import Json
+from runyard_client.plain import Json
 
 ToolFunction = Callable[[Any], Awaitable[Json | str] | Json | str]
 

@@ -13,7 +13,7 @@ from typing import TypedDict, TypeVar, Unpack
 from urllib.parse import urlencode, urlsplit
 
 from runyard_client.errors import ApiError, RunyardError, UnreachableError
-from runyard_client.messages import Json
+from runyard_client.plain import Json
 from runyard_client.wire import BrokenError, NeverSentError, Response, Wire
 
 DEFAULT_URL = "http://127.0.0.1:8000"

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 
 from runyard_client.errors import WebhookError
-from runyard_client.messages import Json
+from runyard_client.plain import Json
 
 
 def verify_webhook(body: bytes, headers: Mapping[str, str], secret: str) -> Json:

@@ -12,7 +12,9 @@ from runyard_cli.errors import RefusedError
 from runyard_cli.paths import Paths
 
 from tests.client.official import CLI
+from tests.support.receiver import Receiver, Reply
 from tests.support.steps import DONE, HOLD, call, say
+from tests.support.tls import self_signed
 from tests.support.waiting import wait_until
 
 WRITE = call("Write", file_path="a.txt", content="one")
@@ -34,6 +36,17 @@ def test_it_prints_the_answer_and_continues_the_folders_session(cli, model, fold
     done = cli("-c", "-p", (second := model.script([DONE])).marker, "--output-format", "json")
     assert json.loads(done.stdout)["result"] == "done"
     assert "piped text" in str(second.requests()[0]["body"]["messages"])
+
+
+def test_it_reaches_a_service_over_https(cli, monkeypatch, tmp_path):
+    receiver = Receiver(Reply(403))
+    context = self_signed(tmp_path / "service.pem", "IP:127.0.0.1")
+    receiver._server.socket = context.wrap_socket(receiver._server.socket, server_side=True)
+    monkeypatch.setenv("RUNYARD_URL", receiver.url.replace("http:", "https:"))
+    monkeypatch.setenv("SSL_CERT_FILE", str(tmp_path / "service.pem"))
+    with receiver:
+        assert "403" in cli("-p", "Go.").stderr
+    assert [each.path for each in receiver.received] == ["/sessions"]
 
 
 def test_resuming_at_a_message_takes_back_the_conversation_and_not_the_files(cli, model, folder):

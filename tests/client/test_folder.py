@@ -6,8 +6,9 @@ import subprocess
 
 import pytest
 from runyard_cli.errors import RefusedError
+from runyard_cli.folder.choice import SessionChoice
 from runyard_cli.folder.disk import Disk, stays_inside
-from runyard_cli.folder.mirror import Mirror, SessionChoice
+from runyard_cli.folder.mirror import Mirror
 from runyard_cli.folder.selection import select
 from runyard_client import AgentOptions, ApiError, Runyard, RunyardError
 

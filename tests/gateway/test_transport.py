@@ -1,14 +1,13 @@
 """The way to a provider through proxies and TLS. Every server here is the test's own, on loopback."""
 
 import asyncio
-import ssl
-import subprocess
 
 import pytest
 
 from tests.gateway import wire
 from tests.gateway.test_gateway import failure
 from tests.gateway.wire import HELLO, request
+from tests.support.tls import self_signed
 
 pytestmark = pytest.mark.anyio
 
@@ -17,10 +16,7 @@ pytestmark = pytest.mark.anyio
 async def secure(server, start_server, connect, tmp_path, monkeypatch):
     """The provider, over TLS with a certificate that SSL_CERT_FILE vouches for."""
     pem = tmp_path / "provider.pem"
-    options = "req -x509 -newkey ed25519 -nodes -subj /CN=provider -addext subjectAltName=IP:127.0.0.1 -keyout -"
-    pem.write_bytes(subprocess.check_output(["openssl", *options.split()], stderr=subprocess.DEVNULL))
-    context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
-    context.load_cert_chain(pem)
+    context = self_signed(pem, "IP:127.0.0.1")
     provider = await start_server(HELLO, tls=context)
     monkeypatch.setenv("ANTHROPIC_BASE_URL", provider.url.replace("http:", "https:"))
     monkeypatch.setenv("SSL_CERT_FILE", str(pem))

@@ -1,11 +1,11 @@
 import asyncio
 import socket
-import ssl
 import subprocess
 
 import pytest
 
 from app.outbound import OutboundError
+from tests.support.tls import self_signed
 
 pytestmark = pytest.mark.anyio
 
@@ -78,10 +78,7 @@ async def test_what_is_not_a_proxy_request_is_told_so(outbound_to, sent):
 async def tls_site(site, tmp_path):
     """The port of a site with a certificate for a.test, and that certificate."""
     pem = tmp_path / "a.pem"
-    options = "req -x509 -newkey ed25519 -nodes -subj /CN=a.test -addext subjectAltName=DNS:a.test"
-    pem.write_bytes(subprocess.check_output(["openssl", *options.split(), "-keyout", "-"], stderr=subprocess.DEVNULL))
-    context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
-    context.load_cert_chain(pem)
+    context = self_signed(pem, "DNS:a.test")
     site.reply("/", 200, b"over tls")
     async with await asyncio.start_server(site.serve, "127.0.0.1", 0, ssl=context) as server:
         yield server.sockets[0].getsockname()[1], str(pem)

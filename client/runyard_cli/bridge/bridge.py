@@ -7,9 +7,9 @@ from argparse import Namespace
 from collections import deque
 from collections.abc import Awaitable, Callable
 
-from runyard_client import ApiError, Runyard, RunyardError
-from runyard_client.messages import Json
-from runyard_client.options import without_nulls
+from runyard_client.errors import ApiError, RunyardError
+from runyard_client.plain import Json, without_nulls
+from runyard_client.service import Runyard
 
 from runyard_cli import options
 from runyard_cli.bridge import handshake
@@ -18,9 +18,10 @@ from runyard_cli.bridge.channel import Channel, reply
 from runyard_cli.bridge.subagents import Subagents, is_subagent_text
 from runyard_cli.errors import RefusedError
 from runyard_cli.flags import MODES
+from runyard_cli.input_lines import input_lines
 from runyard_cli.lease import Lease
 from runyard_cli.paths import Paths
-from runyard_cli.stdio import complain, input_lines, write_json
+from runyard_cli.stdio import complain, write_json
 from runyard_cli.turns import Turn, Turns
 
 

@@ -2,8 +2,7 @@
 
 from collections.abc import Awaitable, Callable
 
-from runyard_client.messages import Json
-from runyard_client.options import without_nulls
+from runyard_client.plain import Json, without_nulls
 
 from runyard_cli.bridge.channel import Channel, ProgramError
 from runyard_cli.bridge.hosted import HostedServers

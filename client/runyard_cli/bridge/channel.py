@@ -3,8 +3,8 @@
 import asyncio
 from uuid import uuid4
 
-from runyard_client import RunyardError
-from runyard_client.messages import Json
+from runyard_client.errors import RunyardError
+from runyard_client.plain import Json
 
 from runyard_cli.stdio import write_json
 

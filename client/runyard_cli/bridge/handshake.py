@@ -1,7 +1,6 @@
 """What a program's `initialize` request adds to the options that its flags gave."""
 
-from runyard_client.messages import Json
-from runyard_client.options import without_nulls
+from runyard_client.plain import Json, without_nulls
 
 from runyard_cli import options
 from runyard_cli.errors import RefusedError

@@ -3,7 +3,7 @@
 import time
 from dataclasses import dataclass, field
 
-from runyard_client.messages import Json
+from runyard_client.plain import Json
 
 _TOKENS = ("input_tokens", "output_tokens", "cache_read_input_tokens", "cache_creation_input_tokens")
 

@@ -2,31 +2,22 @@
 
 import asyncio
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 from pathlib import Path
 
-from runyard_client import ApiError, Runyard, RunyardError, Session
-from runyard_client.session import Progress
+from runyard_client.errors import ApiError, RunyardError
+from runyard_client.service import Runyard
+from runyard_client.session import Progress, Session
 
 from runyard_cli.errors import RefusedError
+from runyard_cli.folder.choice import SessionChoice
 from runyard_cli.folder.disk import FOLDER, Disk
+from runyard_cli.folder.head_start import HeadStart
 from runyard_cli.folder.ledger import Ledgers, Record, Shared
-from runyard_cli.folder.returning import bring_back
 from runyard_cli.folder.selection import select
-from runyard_cli.folder.sending import send
+from runyard_cli.folder.sending import send, upload
 from runyard_cli.stdio import complain
 
 _NAMED = 10
-
-
-@dataclass(frozen=True)
-class SessionChoice:
-    resume: str | None = None
-    latest: bool = False
-    fork: bool = False
-    at: str | None = None
-    new_id: str | None = None
-    keep: bool = True
 
 
 class Mirror:
@@ -40,6 +31,7 @@ class Mirror:
         self._left_out: set[str] = set()
         self._ours = self._unfetched = self._conflicted = False
         self.session: Session | None = None
+        self.head_start: HeadStart | None = None
         self.changed: set[str] = set()
         """The files that have been written or removed here."""
 
@@ -50,19 +42,19 @@ class Mirror:
             await self._outlast_rewind(disk, self.session)
         elif source := self._source():
             await self._reopen(disk, source)
-        chosen = await asyncio.to_thread(select, disk, also, self._record.withheld)
-        if left_out := chosen.left_out - self._left_out:
-            self._left_out |= left_out
-            why = "outward links, bare repositories, special or unreadable files, and names that are not UTF-8"
-            self._warn("files_not_sent", f"Not sent: {_some(left_out)}. The folder is sent without {why}.")
         try:
-            await send(disk, chosen, self._open(), self._record.ledger, progress)
+            if not await self._send_head_start(progress):
+                chosen = await asyncio.to_thread(select, disk, also, self._record.withheld)
+                self._note_left_out(chosen.left_out)
+                await send(disk, chosen, self._open(), self._record.ledger, progress)
         finally:
             self._save()
         return await self._open()
 
     async def bring_back(self, seen: int | None = None) -> None:
         """`seen` is the event id of the result that these changes belong to."""
+        from runyard_cli.folder.returning import bring_back  # Late, as a start does without it.
+
         assert self.session
         async with self._lock:
             self._unfetched, self._record.seen = True, seen or self._record.seen
@@ -97,6 +89,22 @@ class Mirror:
             await self.session.delete()
             self._ledgers.forget(self.session.id)
         self._ledgers.prune()
+
+    async def _send_head_start(self, progress: Progress | None) -> bool:
+        ahead, self.head_start = self.head_start, None
+        if not (ahead and (result := await asyncio.to_thread(ahead.result))):
+            return False
+        packed, left_out = result
+        self._note_left_out(left_out)
+        with ahead.archive:
+            await upload(await self._open(), ahead.archive.name, packed, self._record.ledger, progress)
+        return True
+
+    def _note_left_out(self, paths: set[str]) -> None:
+        if news := paths - self._left_out:
+            self._left_out |= news
+            why = "outward links, bare repositories, special or unreadable files, and names that are not UTF-8"
+            self._warn("files_not_sent", f"Not sent: {_some(news)}. The folder is sent without {why}.")
 
     async def _open(self) -> Session:
         if self.session is None:

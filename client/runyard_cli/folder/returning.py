@@ -10,8 +10,9 @@ from dataclasses import dataclass, field
 from functools import cache
 from pathlib import Path
 
-from runyard_client import ApiError, Session
-from runyard_client.messages import Json
+from runyard_client.errors import ApiError
+from runyard_client.plain import Json
+from runyard_client.session import Session
 
 from runyard_cli.folder import git
 from runyard_cli.folder.disk import FOLDER, OTHER, Disk, is_history, parents
