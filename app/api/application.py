@@ -38,8 +38,6 @@ class Application(FastAPI):
         super().__init__(
             title="Runyard",
             version=__version__,
-            docs_url=None,
-            redoc_url=None,
             generate_unique_id_function=lambda route: route.name,
         )
         self.state.node, self.state.dispatcher = node, dispatcher
@@ -56,6 +54,9 @@ class Application(FastAPI):
             )
         for router in ROUTERS:
             self.include_router(router)
+
+    def setup(self) -> None:
+        """FastAPI's own pages load scripts from another host, and how they are turned off differs by version."""
         reference.install(self)
 
     def openapi(self) -> Json:

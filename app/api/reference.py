@@ -1,7 +1,8 @@
-"""The page at /docs. Its script is served from here: one from elsewhere could read the key that the console keeps."""
+"""The OpenAPI document, and its page. The script is served from here: one from elsewhere could read the key that the console keeps."""
 
-from fastapi import FastAPI, Response
+from fastapi import FastAPI, Request, Response
 from fastapi.openapi.docs import get_swagger_ui_html
+from fastapi.responses import JSONResponse
 from fastapi.staticfiles import StaticFiles
 
 _ASSETS = "/docs/assets"
@@ -10,7 +11,12 @@ _POLICY = "default-src 'self' 'unsafe-inline'; img-src 'self' data:; frame-ances
 
 def install(app: FastAPI) -> None:
     app.mount(_ASSETS, StaticFiles(packages=[("fastapi_offline", "static")]))
+    app.add_api_route("/openapi.json", _document, include_in_schema=False)
     app.add_api_route("/docs", _page, include_in_schema=False)
+
+
+async def _document(request: Request) -> Response:
+    return JSONResponse(request.app.openapi())
 
 
 async def _page() -> Response:
