@@ -1,4 +1,4 @@
-"""The OpenAPI document, and its page. The script is served from here: one from elsewhere could read the key that the console keeps."""
+"""The OpenAPI document and its page, whose script is served from here: another host's could read the console's key."""
 
 from fastapi import FastAPI, Request, Response
 from fastapi.openapi.docs import get_swagger_ui_html
