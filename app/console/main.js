@@ -12,7 +12,7 @@ import { render } from "./vendor/preact.js";
 function Console() {
   const resumed = useLoad("me", () => resume().then(() => true));
   const redraw = useRedraw();
-  return html`<${Loaded} from=${resumed}>${() => (me ? html`<${Shell} />` : html`<${SignIn} onDone=${redraw} />`)}<//>`;
+  return html`<${Loaded} from=${resumed}>${() => (me.scopes ? html`<${Shell} />` : html`<${SignIn} onDone=${redraw} />`)}<//>`;
 }
 
 applyTheme();

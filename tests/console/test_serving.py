@@ -1,4 +1,11 @@
 import re
+from pathlib import Path
+
+from playwright.sync_api import expect
+
+from app.api import console
+
+SOURCES = Path(console.__file__).parents[1] / "console"
 
 
 def test_any_page_and_its_assets_need_no_key_and_may_load_nothing_from_elsewhere(service):
@@ -14,9 +21,25 @@ def test_any_page_and_its_assets_need_no_key_and_may_load_nothing_from_elsewhere
 
 
 def test_another_versions_address_is_served_but_not_cached(service):
-    assert service.http.get("/console/assets/older/main.js").headers["cache-control"] == "no-store"
+    assert service.http.get("/console/assets/older/console.js").headers["cache-control"] == "no-store"
 
 
 def test_only_assets_are_served(service):
     for name in ("missing.js", "vendor/refresh", "..%2Fsettings.py"):
         assert service.http.get(f"/console/assets/any/{name}").status_code == 404
+
+
+def test_every_style_sheet_is_served(service):
+    served = service.http.get("/console/assets/any/console.css").text
+    assert [path.name for path in SOURCES.rglob("*.css") if path.read_text("utf-8") not in served] == []
+
+
+def test_the_modules_also_load_unjoined(service, page):
+    """Only then does the browser check that each imported name is exported."""
+    page.route("**/console.js", lambda route: route.fulfill(body='import "./main.js";', content_type="text/javascript"))
+    page.route(
+        re.compile(r"/assets/\w+/(?!console\.).*\.js$"),
+        lambda route: route.fulfill(path=SOURCES / route.request.url.split("/", 6)[-1]),
+    )
+    page.goto(f"{service.url}/console")
+    expect(page.get_by_role("button", name="Sign in")).to_be_visible()

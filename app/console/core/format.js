@@ -2,25 +2,37 @@
 
 export const NONE = "–";
 
+/** Loading the locale data takes tens of milliseconds, which should not come before the page's first requests. */
+function lazy(Format, locale, options) {
+  let made;
+  return (value) => {
+    made ??= new Format(locale, options);
+    return made.format(value);
+  };
+}
+
 const dollars = (digits) =>
-  new Intl.NumberFormat("en-US", { style: "currency", currency: "USD", minimumFractionDigits: digits });
+  lazy(Intl.NumberFormat, "en-US", { style: "currency", currency: "USD", minimumFractionDigits: digits });
 const CENTS = dollars(2);
 const FINE = dollars(4);
-const COMPACT = new Intl.NumberFormat("en-US", { notation: "compact", maximumFractionDigits: 1 });
-const MOMENT = new Intl.DateTimeFormat(undefined, { dateStyle: "medium", timeStyle: "medium" });
+const COMPACT = lazy(Intl.NumberFormat, "en-US", { notation: "compact", maximumFractionDigits: 1 });
+const MOMENT = lazy(Intl.DateTimeFormat, undefined, { dateStyle: "medium", timeStyle: "medium" });
+const DAY = lazy(Intl.DateTimeFormat, undefined, { month: "short", day: "numeric", timeZone: "UTC" });
 
 export function money(usd) {
   if (usd === null || usd === undefined) return "unpriced";
-  return (usd === 0 || usd >= 1 ? CENTS : FINE).format(usd);
+  return (usd === 0 || usd >= 1 ? CENTS : FINE)(usd);
 }
 
-export const compact = (number) => COMPACT.format(number);
+export const compact = (number) => COMPACT(number);
 
 export const percent = (part, whole) => (whole ? `${Math.round((100 * part) / whole)}%` : NONE);
 
 export const plural = (count, noun) => `${count.toLocaleString("en-US")} ${noun}${count === 1 ? "" : "s"}`;
 
-export const moment = (time) => (time ? MOMENT.format(new Date(time)) : NONE);
+export const moment = (time) => (time ? MOMENT(new Date(time)) : NONE);
+
+export const utcDay = (time) => DAY(new Date(time));
 
 export function duration(ms) {
   if (ms === null || ms === undefined) return NONE;

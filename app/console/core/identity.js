@@ -5,14 +5,14 @@ import { authorize, get } from "./api.js";
 const STORED = "runyard.key";
 
 /** The answer of GET /me, once signed in. */
-export let me = null;
+export const me = {};
 
 export const can = (scope) => me.scopes.includes(scope);
 
 export async function signIn(key, remember) {
   if (!/^[!-~]+$/.test(key)) throw new Error("A key has only ASCII letters, digits and signs, with no spaces.");
   authorize(key);
-  me = await get("/me");
+  Object.assign(me, await get("/me"));
   authorize(key, signOut);
   (remember ? localStorage : sessionStorage).setItem(STORED, key);
 }

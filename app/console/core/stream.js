@@ -24,7 +24,7 @@ export async function follow(url, signal, onEvents, onLink) {
       onLink(true);
       if (response.status === 204) return;
       for await (const frames of batches(response.body)) {
-        const events = await Promise.all(frames.map((frame) => eventOf(frame, either)));
+        const events = await eventsOf(frames, either);
         lastId = frames.findLast((frame) => frame.id)?.id ?? lastId;
         failures = 0;
         onEvents(events);
@@ -40,10 +40,15 @@ export async function follow(url, signal, onEvents, onLink) {
 }
 
 /** An event that was shortened to fit its frame is fetched whole, so that nobody approves or edits part of a call. */
-async function eventOf({ id, data }, signal) {
-  const sent = JSON.parse(data);
-  const event = sent.content_url ? await get(path`/sessions/${sent.session_id}/events/${id}`, signal) : sent;
-  return Object.assign(event, { event_id: id && Number(id) });
+async function eventsOf(frames, signal) {
+  const events = [];
+  for (const { id, data } of frames) {
+    const sent = JSON.parse(data);
+    const event = sent.content_url ? await get(path`/sessions/${sent.session_id}/events/${id}`, signal) : sent;
+    event.event_id = id && Number(id);
+    events.push(event);
+  }
+  return events;
 }
 
 /** The whole frames that each chunk completes. The service ends lines with LF, and sends a frame's data as one. */

@@ -1,7 +1,7 @@
 // What was spent. Days are UTC, as the budgets' are.
 
 import { withQuery } from "../core/api.js";
-import { compact, money, percent, plural, promptTokens, sum } from "../core/format.js";
+import { compact, money, percent, plural, promptTokens, sum, utcDay } from "../core/format.js";
 import { useAll } from "../core/hooks.js";
 import { can, me } from "../core/identity.js";
 import { setQuery } from "../core/router.js";
@@ -18,7 +18,6 @@ const MEASURES = {
   cost: { amount: (row) => row.priced_usd, format: money },
   tokens: { amount: (row) => promptTokens(row) + row.output_tokens, format: compact },
 };
-const DAY = new Intl.DateTimeFormat(undefined, { month: "short", day: "numeric", timeZone: "UTC" });
 
 const dayAgo = (count) => new Date(Date.now() - count * DAY_MS).toISOString().slice(0, 10);
 
@@ -96,7 +95,7 @@ function Daily({ rows, days, measure }) {
     const values = series.map(() => 0);
     for (const row of byDay.get(day) ?? [])
       values[Math.min(models.indexOf(row.model), MAX_SERIES - 1)] += measure.amount(row);
-    return { label: DAY.format(new Date(day)), values };
+    return { label: utcDay(day), values };
   });
   return html`<${Columns} series=${series} columns=${columns} format=${measure.format} />`;
 }

@@ -9,4 +9,4 @@ export function Icon({ name }) {
   return html`<svg class="icon" viewBox="0 0 24 24" aria-hidden="true">${shapes}</svg>`;
 }
 
-export const Logo = () => html`<img class="logo" src=${import.meta.resolve("../logo.svg")} alt="" />`;
+export const Logo = () => html`<img class="logo" src=${document.querySelector("link[rel=icon]").href} alt="" />`;

@@ -4,9 +4,11 @@ import { list, withQuery } from "../../core/api.js";
 import { useLoad, useRedraw } from "../../core/hooks.js";
 import { follow } from "../../core/stream.js";
 import { useLayoutEffect, useMemo, useState } from "../../vendor/preact.js";
-import { Transcript } from "./transcript.js";
+import { hasEnded, Transcript } from "./transcript.js";
 
 export const REFRESH_MS = 1500;
+const REPLAY_BATCH = 50;
+const REPLAY_DRAW_MS = 250;
 
 export function useTranscript(url) {
   const transcript = useMemo(() => new Transcript(), [url]);
@@ -16,10 +18,20 @@ export function useTranscript(url) {
   useLayoutEffect(() => {
     const stop = new AbortController();
     let frame;
-    function take(events) {
-      for (const event of events) transcript.add(event);
+    let timer;
+    function draw() {
+      clearTimeout(timer);
+      timer = null;
       cancelAnimationFrame(frame);
       frame = requestAnimationFrame(redraw);
+    }
+    function take(events) {
+      const first = !transcript.last;
+      for (const event of events) transcript.add(event);
+      // Between a replay's first screen and its end, each drawing is of rows that the next batch pushes out of view.
+      const midway = !first && events.length > REPLAY_BATCH && !hasEnded(transcript.last?.status);
+      if (midway) timer ??= setTimeout(draw, REPLAY_DRAW_MS);
+      else draw();
     }
     function link(reached) {
       if (reached) transcript.dropDrafts();

@@ -1,7 +1,7 @@
 // One run, live.
 
 import { path } from "../../core/api.js";
-import { useAll, useGet } from "../../core/hooks.js";
+import { useAll, useGet, useSettled } from "../../core/hooks.js";
 import { can } from "../../core/identity.js";
 import { setQuery } from "../../core/router.js";
 import { html } from "../../core/view.js";
@@ -49,7 +49,7 @@ function Run({ run, live, tab }) {
   const [find, setFind] = useState("");
   // A long run's first screen should not wait behind its audit and cost rows.
   const [openedActive] = useState(!ended);
-  const replayed = openedActive || hasEnded(transcript.moves.at(-1)?.status);
+  const replayed = useSettled(openedActive || hasEnded(transcript.moves.at(-1)?.status), 0);
   const verdicts = useVerdicts(replayed && { run_id: run.id }, !ended);
   const costs = useAll(replayed && path`/runs/${run.id}/costs`, !ended && 2 * REFRESH_MS);
   useMemo(() => price(transcript.replies, costs.data ?? []), [costs.data, transcript.replies.length]);
