@@ -60,7 +60,7 @@ class Feed:
             items = await self._catch_up() if self._behind else self._drain()
             if items:
                 return items
-            if not self._behind and not self._buffer:
+            if not (self._behind or self._buffer or self.closed):
                 self._stirred.clear()
                 await self._stirred.wait()
         return []

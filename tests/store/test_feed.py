@@ -96,9 +96,10 @@ async def test_a_follower_that_never_reads_holds_little_and_loses_only_deltas(fe
         assert await feed.next() == [deltas("message_start", turn=2)]
 
 
-async def test_closing_wakes_a_follower(feeds):
+@pytest.mark.parametrize("after_s", [0, 0.01], ids=["while it reads", "while it waits"])
+async def test_closing_wakes_a_follower(feeds, after_s):
     with feeds.follow("s", 0) as feed:
         waiting = asyncio.create_task(feed.next())
-        await asyncio.sleep(0.01)
+        await asyncio.sleep(after_s)
         feeds.close("s")
-        assert await waiting == []
+        assert await asyncio.wait_for(waiting, 30) == []
