@@ -7,7 +7,7 @@ from contextlib import suppress
 from dataclasses import replace
 from typing import Self, Unpack
 
-from runyard_client.errors import ApiError, ResultError, RunyardError
+from runyard_client.errors import ResultError, RunyardError
 from runyard_client.messages import Message, ResultMessage
 from runyard_client.options import AgentOptions, PermissionMode
 from runyard_client.plain import Prompt
@@ -102,11 +102,7 @@ class AgentClient:
 
     async def _change(self, **change: str) -> None:
         for run in self._active():
-            try:
-                await run.change(**change)
-            except ApiError as error:
-                if error.code != "run_ended":
-                    raise
+            await run.change_unless_ended(**change)
 
     async def _start(self, prompt: Prompt) -> Run:
         async with self._starting:

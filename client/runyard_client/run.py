@@ -6,7 +6,7 @@ from contextlib import aclosing
 from typing import TYPE_CHECKING
 
 from runyard_client.answering import Answering, Handler
-from runyard_client.errors import RunyardError
+from runyard_client.errors import ApiError, RunyardError
 from runyard_client.plain import Json, Prompt, is_message
 from runyard_client.transport import Transport
 from runyard_client.wire import Response
@@ -92,6 +92,14 @@ class Run:
 
     async def change(self, *, permission_mode: str | None = None, model: str | None = None) -> None:
         await self._transport.send("PATCH", self._path, body={"permission_mode": permission_mode, "model": model})
+
+    async def change_unless_ended(self, *, permission_mode: str | None = None, model: str | None = None) -> None:
+        """As `change`, for a caller who cannot know whether the run has just ended."""
+        try:
+            await self.change(permission_mode=permission_mode, model=model)
+        except ApiError as error:
+            if error.code != "run_ended":
+                raise
 
     async def answer(self, request_id: str, answer: Json) -> None:
         """Answers a request for which no callback was given."""

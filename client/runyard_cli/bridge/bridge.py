@@ -7,7 +7,7 @@ from argparse import Namespace
 from collections import deque
 from collections.abc import Awaitable, Callable
 
-from runyard_client.errors import ApiError, RunyardError
+from runyard_client.errors import RunyardError
 from runyard_client.plain import Json, without_nulls
 from runyard_client.service import Runyard
 
@@ -228,12 +228,8 @@ class Bridge:
         return {"mode": mode}
 
     async def _change(self, **change: str) -> None:
-        try:
-            if self._waiting and (run := await self._waiting[0][0].started()):
-                await run.change(**change)
-        except ApiError as error:
-            if error.code != "run_ended":
-                raise
+        if self._waiting and (run := await self._waiting[0][0].started()):
+            await run.change_unless_ended(**change)
 
     async def _mcp_status(self, _: Json) -> Json:
         servers = self._options.get("mcp_servers", {})
