@@ -3,7 +3,7 @@
 import types
 from collections.abc import Awaitable, Callable, Iterable
 from dataclasses import dataclass
-from typing import Annotated, Any, Literal, Union, get_args, get_origin, get_type_hints, is_typeddict
+from typing import Annotated, Any, Literal, Union, get_args, get_origin, get_type_hints
 
 from runyard_client.plain import Json
 
@@ -72,16 +72,33 @@ def _object(hints: dict[str, Any], required: Iterable[str]) -> Json:
     return {"type": "object", "properties": properties, "required": sorted(required)}
 
 
+def _qualifier(hint: Any) -> str | None:
+    """By name, since typing_extensions may have its own of each."""
+    name = getattr(get_origin(hint), "_name", None)
+    return name if name in ("Required", "NotRequired", "ReadOnly") else None
+
+
+def _is_required(hint: Any, by_default: bool) -> bool:
+    """A TypedDict's own list of required keys is wrong where its annotations are strings."""
+    if (qualifier := _qualifier(hint)) in ("Required", "NotRequired"):
+        return qualifier == "Required"
+    return _is_required(get_args(hint)[0], by_default) if qualifier or get_origin(hint) is Annotated else by_default
+
+
 def _schema(hint: Any) -> Json:
     origin, arguments = get_origin(hint), get_args(hint)
     if isinstance(hint, dict):
         return hint
     if hint is Any:
         return {}
-    if is_typeddict(hint):
-        return _object(get_type_hints(hint), hint.__required_keys__)
+    if hasattr(hint, "__required_keys__"):  # typing.is_typeddict does not know those of typing_extensions.
+        hints = get_type_hints(hint, include_extras=True)
+        return _object(hints, [name for name in hints if _is_required(hints[name], name in hint.__required_keys__)])
+    if _qualifier(hint):
+        return _schema(arguments[0])
     if origin is Annotated:
-        return _schema(arguments[0]) | ({"description": arguments[1]} if isinstance(arguments[1], str) else {})
+        texts = [each for each in arguments[1:] if isinstance(each, str)]
+        return _schema(arguments[0]) | ({"description": texts[-1]} if texts else {})
     if origin is Literal:
         return {"enum": list(arguments)}
     if origin in (Union, types.UnionType):

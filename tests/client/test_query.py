@@ -3,6 +3,7 @@ from contextlib import aclosing
 from typing import Annotated, Literal, NotRequired, TypedDict
 
 import pytest
+import typing_extensions
 from pydantic import BaseModel
 from runyard_client import (
     AgentClient,
@@ -161,13 +162,15 @@ async def test_a_conversation_goes_on_after_an_interrupt_with_another_model(conn
     assert script.requests()[0]["body"]["model"].startswith("claude-haiku-4-5")
 
 
-def test_python_types_become_a_schema():
-    class Place(TypedDict):
-        city: str
-        zip: NotRequired[int]
+@pytest.mark.parametrize("base", [TypedDict, typing_extensions.TypedDict])
+def test_python_types_become_a_schema(base):
+    class Place(base):
+        city: typing_extensions.ReadOnly[Annotated[str, 1, "Its name"]]
+        zip: "Annotated[NotRequired[int], 'Its code']"
 
     hints = {"type": Annotated[Literal["a"], "Which"], "places": list[Place], "n": float | None}
-    place = {"type": "object", "properties": {"city": {"type": "string"}, "zip": {"type": "integer"}}}
+    city, code = {"type": "string", "description": "Its name"}, {"type": "integer", "description": "Its code"}
+    place = {"type": "object", "properties": {"city": city, "zip": code}}
     assert tool("t", "", hints)(broken).declaration()["input_schema"]["properties"] == {
         "type": {"enum": ["a"], "description": "Which"},
         "places": {"type": "array", "items": place | {"required": ["city"]}},
