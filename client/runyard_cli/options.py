@@ -4,10 +4,10 @@ import json
 import os
 from argparse import Namespace
 from pathlib import Path
-from typing import Any
 
 from runyard_client.plain import Json, without_nulls
 
+from runyard_cli import shapes
 from runyard_cli.errors import RefusedError
 from runyard_cli.flags import names
 from runyard_cli.folder.choice import SessionChoice
@@ -18,6 +18,11 @@ PRESET = {"type": "preset", "preset": "claude_code"}
 _USER_FILES = ("settings.json", "CLAUDE.md", "agents", "commands", "rules", "skills")
 _LOCAL_FILES = ("CLAUDE.local.md", ".claude/settings.local.json")
 _SYSTEM_FOLDERS = ("/usr/", "/bin/")
+_SERVERS = {"*": {"command": str, "args": [str]}}
+_SETTINGS = {
+    "permissions": {name: [str] for name in ("allow", "ask", "deny", "additionalDirectories")},
+    "sandbox": {"network": {"allowedDomains": [str]}},
+}
 
 
 def session_choice(flags: Namespace) -> SessionChoice:
@@ -75,17 +80,16 @@ def plugin(folder: str, paths: Paths) -> Json:
 
 def servers(given: Json, paths: Paths) -> Json:
     """A stdio server runs in the sandbox, where of this machine's files there are only the folder's."""
+    shapes.check("mcpServers", given, _SERVERS)
 
-    def word(name: str, text: Any) -> Any:
-        if not (isinstance(text, str) and os.path.isabs(text)):
+    def word(name: str, text: str) -> str:
+        if not os.path.isabs(text):
             return text
         if paths.is_named_in(text) or (os.path.exists(text) and not text.startswith(_SYSTEM_FOLDERS)):
             return f"./{paths.relative(text, f'The MCP server {name} runs in the sandbox, but its')}"
         return text
 
-    def server(name: str, config: Any) -> Any:
-        if not isinstance(config, dict):
-            raise RefusedError(f"The MCP server {name} must be a JSON object.")
+    def server(name: str, config: Json) -> Json:
         if "command" not in config:
             return config
         return config | {
@@ -98,15 +102,16 @@ def servers(given: Json, paths: Paths) -> Json:
 
 def settings(given: Json, options: Json, paths: Paths) -> Json:
     """The options that inline settings stand for. The service refuses the keys that it does not know."""
+    shapes.check("settings", given, _SETTINGS)
     kept = {name: value for name, value in given.items() if name not in ("$schema", "sandbox")}
-    if isinstance(permissions := kept.get("permissions"), dict):
+    if permissions := kept.get("permissions"):
         kept["permissions"] = permissions = dict(permissions)
         for kind in permissions.keys() & {"allow", "ask", "deny"}:
             permissions[kind] = [paths.rule(rule, forbids=kind != "allow") for rule in permissions[kind]]
         if folders := permissions.get("additionalDirectories"):
             permissions["additionalDirectories"] = [paths.relative(each, "The added folder") for each in folders]
-    sandbox = dict(given.get("sandbox") or {})
-    network = dict(sandbox.pop("network", None) or {})
+    sandbox = dict(given.get("sandbox", {}))
+    network = dict(sandbox.pop("network", {}))
     hosts = [*network.pop("allowedDomains", []), *(options.get("network") or {}).get("allow", [])]
     # Every run is sandboxed, no command can leave the sandbox, and none is approved merely for being in it.
     met = {

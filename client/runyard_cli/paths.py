@@ -54,6 +54,8 @@ class Paths:
         return {"type": "text", "text": text}
 
     def relative(self, path: str, what: str) -> str:
+        if "\0" in path:
+            raise RefusedError(f"{what} {path!r} holds a NUL, so it is no path.")
         place = (self.root / os.path.expanduser(path)).resolve()
         if not place.is_relative_to(self.root):
             raise RefusedError(f"{what} {path} is outside the working folder, and only that folder is sent.")

@@ -2,7 +2,7 @@
 
 from runyard_client.plain import Json, without_nulls
 
-from runyard_cli import options
+from runyard_cli import options, shapes
 from runyard_cli.errors import RefusedError
 from runyard_cli.paths import Paths
 
@@ -10,6 +10,12 @@ _HONOURED = {
     *("subtype", "hooks", "agents", "skills", "systemPrompt", "appendSystemPrompt", "jsonSchema", "title"),
     *("mcpServers", "sdkMcpServers", "sdkMcpServerManifests", "settings", "plugins", "forwardSubagentText"),
     "excludeDynamicSections",  # A run's system prompt says nothing of this machine.
+}
+_SHAPE = {
+    "agents": {"*": {}},
+    "hooks": {"*": [{"hookCallbackIds": [str]}]},
+    "plugins": [{"path": str}],
+    "sdkMcpServers": [str],
 }
 _PROMPT_BOUNDARY = "__SYSTEM_PROMPT_DYNAMIC_BOUNDARY__"
 
@@ -22,6 +28,7 @@ def added_options(request: Json, given: Json, paths: Paths) -> Json:
     if unknown := sorted(name for name in request.keys() - _HONOURED if request[name]):
         raise RefusedError(f"The option {', '.join(unknown)} is not supported by runyard-cli.")
     request = without_nulls(request)
+    shapes.check("initialize", request, _SHAPE)
     added: Json = {name: request[name] for name in ("skills",) if name in request}
     if "agents" in request:
         added["agents"] = {name: without_nulls(agent) for name, agent in request["agents"].items()}
