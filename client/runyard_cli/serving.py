@@ -12,7 +12,7 @@ from typing import Protocol
 from runyard_client.errors import RunyardError
 from runyard_client.service import Runyard
 
-from runyard_cli import plain_wire
+from runyard_cli import plain_wire, stdio
 from runyard_cli.turns import Turns
 
 
@@ -43,13 +43,16 @@ async def _serve(front_for: Callable[[Runyard], Served]) -> int:
 
         def on_signal(number: int) -> None:
             """The first cancels the run, whose changes still come back. The second leaves that to the lease."""
-            if stopping:
+            if not stopping:
+                stopping[number] = asyncio.create_task(stop())
+            elif number != signal.SIGHUP:  # A closing terminal sends one through the shell, and one more by itself.
                 os._exit(128 + number)
-            stopping[number] = asyncio.create_task(stop())
 
         for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
             if signal.getsignal(number) != signal.SIG_IGN:
                 asyncio.get_running_loop().add_signal_handler(number, on_signal, number)
         code = await front.serve()
         await front.turns.aclose()
+        if stdio.failures:
+            raise RunyardError(f"Cannot write to stdout: {stdio.failures[0].strerror}.")
         return 128 + min(stopping) if stopping else code

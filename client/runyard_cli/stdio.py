@@ -1,11 +1,12 @@
 """The command's standard streams."""
 
+import errno
 import json
 import os
 import re
 import select
 import sys
-from contextlib import suppress
+from typing import TextIO
 
 from runyard_client.plain import Json
 
@@ -13,6 +14,9 @@ from runyard_cli.errors import RefusedError
 
 STDIN_WAIT_S = 3
 """A parent process may leave stdin open and never write to it."""
+
+failures: list[OSError] = []
+"""Why output that somebody wanted was lost, as on a full disk."""
 
 _CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
 
@@ -23,17 +27,20 @@ def harmless(text: str) -> str:
 
 
 def complain(text: str) -> None:
-    with suppress(BrokenPipeError):
-        print(f"runyard-cli: {harmless(text)}", file=sys.stderr, flush=True)
+    write(f"runyard-cli: {harmless(text)}\n", sys.stderr)
 
 
-def write(text: str) -> None:
-    """A reader that has gone away is no reason to leave a run's changes behind."""
+def write(text: str, stream: TextIO | None = None) -> None:
+    """To stdout by default. It never raises: lost output is no reason to leave a run's changes behind."""
+    stream = stream or sys.stdout
     try:
-        sys.stdout.buffer.write(text.encode(errors="backslashreplace"))
-        sys.stdout.buffer.flush()
-    except BrokenPipeError:
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        stream.buffer.write(text.encode(errors="backslashreplace"))
+        stream.buffer.flush()
+    except OSError as error:
+        with open(os.devnull, "wb") as nowhere:
+            os.dup2(nowhere.fileno(), stream.fileno())
+        if stream is sys.stdout and error.errno not in (errno.EPIPE, errno.EIO):  # A closed pipe or terminal.
+            failures.append(error)
 
 
 def write_json(value: Json | list[Json]) -> None:

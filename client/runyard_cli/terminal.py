@@ -10,7 +10,7 @@ from functools import cached_property
 from runyard_client.plain import Json
 
 from runyard_cli.input_lines import input_lines
-from runyard_cli.stdio import harmless
+from runyard_cli.stdio import harmless, write
 
 _DIM, _BOLD, _RED, _YELLOW = "2", "1", "31", "33"
 _SUBJECTS = ("command", "file_path", "notebook_path", "pattern", "url", "query", "description", "skill")
@@ -128,7 +128,7 @@ class Terminal:
         shown = harmless(text)
         if style and not os.environ.get("NO_COLOR"):
             shown = f"\x1b[{style}m{shown}\x1b[0m"
-        print(before + shown, end="", file=sys.stderr, flush=True)
+        write(before + shown, sys.stderr)
         self._mid_line = not text.endswith("\n") if text else self._mid_line
 
 

@@ -88,6 +88,26 @@ def test_a_killed_command_cancels_its_run(connected, model, folder, number):
     assert (folder / "a.txt").exists() == (number == signal.SIGTERM)
 
 
+def test_closing_the_terminal_brings_the_changes_back(connected, model, folder):
+    script, (ours, theirs), screen = model.script([WRITE, say("Late.") | HOLD]), pty.openpty(), b""
+    command = [CLI, script.marker, "--allowedTools=Write"]
+    with subprocess.Popen(command, cwd=folder, stdin=theirs, stdout=theirs, stderr=theirs) as process:
+        os.close(theirs)
+        while b"Write a.txt" not in screen:
+            screen += os.read(ours, 4096)
+        wait_until(lambda: len(script.requests()) == 2)
+        os.close(ours)
+        wait_until(lambda: process.send_signal(signal.SIGHUP) or (folder / "a.txt").exists())
+    assert (folder / "a.txt").read_text() == "one"
+
+
+def test_output_that_cannot_be_written_is_an_error_and_the_changes_still_come_back(connected, model, folder):
+    command = [CLI, model.script([WRITE, DONE]).marker, "--allowedTools=Write", "--output-format=stream-json"]
+    with open("/dev/full", "wb") as full:
+        done = subprocess.run(command, cwd=folder, input=b"", stdout=full, stderr=subprocess.PIPE)
+    assert (done.returncode, b"No space" in done.stderr, (folder / "a.txt").read_text()) == (1, True, "one")
+
+
 def test_a_terminal_shows_progress_text_calls_approvals_and_the_cost(connected, model, folder):
     (folder / "b.txt").write_text("b")
     choices = [{"label": label, "description": "d"} for label in ("Red", "Blue")]
@@ -141,6 +161,14 @@ def options_of(folder, *arguments):
         (["--settings", "missing.json"], "missing.json"),
         (["--settings", '{"sandbox": {"excludedCommands": ["git"]}}'], "sandbox.excludedCommands"),
         (["--mcp-config", json.dumps({"mcpServers": {"db": {"command": "python", "args": [__file__]}}})], "server db"),
+        (["--settings", '{"permissions": {"deny": "Bash"}}'], "permissions.deny must be a list"),
+        (["--settings", '{"permissions": {"deny": null}}'], "permissions.deny must be a list"),
+        (["--settings", '{"permissions": {"deny": [1]}}'], "permissions.deny[0] must be text"),
+        (["--settings", '{"permissions": {"additionalDirectories": ["\\u0000"]}}'], "NUL"),
+        (["--settings", '{"sandbox": true}'], "sandbox must be a JSON object"),
+        (["--settings", '{"sandbox": {"network": {"allowedDomains": "a.example"}}}'], "allowedDomains must be a list"),
+        (["--mcp-config", '{"mcpServers": []}'], "mcpServers must be a JSON object"),
+        (["--mcp-config", '{"db": {"command": "x", "args": "-v"}}'], "db.args must be a list"),
         (["--disallowedTools", "Read(//*/**/.env)"], "from above"),
     ],
 )
