@@ -56,7 +56,6 @@ class Turns:
         self._runyard, self._paths, self._lease, self._front = runyard, paths, lease, front
         self._rewind_to = choice.at if choice.keep and not choice.fork else None
         self._session_id = choice.resume or choice.new_id or str(uuid4())
-        self._seen: int | None = None
         self._tools: dict[str, str] = {}
         self._stale = self._refused = self._ran = False
         self.metadata: Json = {}
@@ -74,7 +73,7 @@ class Turns:
             if turn.interrupted:
                 return self.failure("The run was cancelled.", "cancelled")
             result = await self._follow(turn, options())
-            await self.mirror.bring_back(self._seen)
+            await self.mirror.bring_back()
         except (RunyardError, OSError) as error:
             if result is None:
                 self._refused |= isinstance(error, ApiError)
@@ -88,7 +87,7 @@ class Turns:
         # A PostToolUse hook comes before its call's result, so calls that are still open count too.
         if self._stale or any(name in _WRITING_TOOLS for name in self._tools.values()):
             self._stale = False
-            await self.mirror.bring_back()
+            await self.mirror.bring_back(ended=False)
 
     async def aclose(self) -> None:
         await self.mirror.aclose(unused=self._refused and not self._ran)
@@ -113,6 +112,7 @@ class Turns:
         async with turn.starting:
             run = turn.run = await self._runyard.start_raw(prompt, options | place, answer, metadata=self.metadata)
         self._lease.hold(run.id)
+        self.mirror.expect(run.id)
         self._rewind_to, self._ran, result = None, True, None
         async for event in run.events():
             if event["type"] == "request":
@@ -120,7 +120,7 @@ class Turns:
                     self._paths.remote = self._paths.remote or event["input"]["cwd"]
                 reached[event["id"]].set()
             elif event["type"] == "result":
-                result, self._seen = self._translated(event), event["event_id"]
+                result = self._translated(event)
             elif is_message(event):
                 self._front.show(self._translated(event))
                 if event.get("subtype") == "init":

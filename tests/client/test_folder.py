@@ -45,6 +45,7 @@ class Work:
     async def shell(self, command):
         options = AgentOptions(resume=self.mirror.session.id, permission_mode="bypassPermissions")
         run = await self.runyard.start(self.model.script([call("Bash", command=command), DONE]).marker, options)
+        self.mirror.expect(run.id)
         [block] = [event["message"]["content"][0] async for event in run.events() if event["type"] == "user"]
         assert not block["is_error"], block
         return await run.result()
@@ -243,12 +244,112 @@ async def test_a_rewind_takes_nothing_from_the_folder(work, folder, resumed):
     first = await one.shell("true")
     fill(folder, mine := {"a": "mine", "b": "mine"})
     await one.sent()
-    await one.mirror.bring_back(first.event_id)
+    await one.mirror.bring_back()
     await one.mirror.session.rewind(before_run=first.run_id)
     await (later := work(latest=True) if resumed else one).sent()
     await later.mirror.bring_back()
     assert (read(folder), await later.mirror.session.read("a")) == (mine, b"mine")
-    assert "session_rewound" in later.warnings
+    assert "session_changed" in later.warnings
+
+
+@pytest.mark.parametrize("killed", [False, True])
+async def test_an_older_clone_takes_nothing_from_the_folder_nor_the_folder_from_it(work, repository, tmp_path, killed):
+    git(tmp_path, "clone", repository, clone := tmp_path / "clone")
+    git(clone, "pack-refs", "--all")
+    git(repository, "commit", "--allow-empty", "-m", "Unpushed")
+    fill(repository, {"a.txt": "mine"})
+    before = read(repository), git(repository, "reflog"), git(repository, "log")
+    await (one := work()).sent()
+    if killed:
+        await one.shell("true")
+    await (other := work(clone, resume=one.mirror.session.id)).sent()
+    await other.mirror.bring_back()
+    assert git(clone, "log", "--format=%s") == "First"
+    await (later := work(latest=True)).sent()
+    await later.mirror.bring_back()
+    assert (read(repository), git(repository, "reflog"), git(repository, "log")) == before
+    assert (await later.mirror.session.read("a.txt"), [*later.warnings]) == (b"mine", ["session_changed"])
+    assert b"a@example.com" in await later.mirror.session.read(".git/config")
+
+
+async def test_a_restored_session_is_told_by_its_content_and_takes_nothing_from_the_folder(work, folder):
+    fill(folder, mine := {"edited": "mine", "new": "mine", "same": "1"})
+    await (one := work()).sent()
+    await (session := one.mirror.session).write("same", "1")
+    await one.sent()
+    assert one.warnings == {}
+    one.mirror.expect("run_that_the_backup_lacks")
+    await session.write("edited", "old")
+    await session.write("deleted", "old")
+    await session.remove("new")
+    later = work(latest=True)
+    assert await later.sent() == mine.keys()
+    await later.mirror.bring_back()
+    assert read(folder) == mine and "deleted, edited, new." in later.warnings["session_changed"]
+
+
+async def test_an_ignored_file_stays_whatever_the_agent_writes_under_its_name(work, repository):
+    await (one := work()).sent()
+    for text in ("secret", "other", "secret"):
+        await one.mirror.session.write(".env", text)
+        await one.mirror.bring_back()
+        await one.sent()
+    await one.mirror.session.remove(".env")
+    await one.mirror.bring_back()
+    assert (repository / ".env").read_text() == "secret"
+
+
+async def test_work_that_is_stashed_in_a_linked_worktree_stays_and_so_does_the_session(work, repository, tmp_path):
+    git(repository, "worktree", "add", linked := tmp_path / "linked")
+    fill(linked, {"a.txt": "mine", "new": "mine"})
+    await (one := work(linked, keep=False)).sent()
+    await one.shell("git status")
+    await one.mirror.bring_back()
+    assert one.warnings == {}
+    await one.shell("printf 2 | tee a.txt > new; git commit -qam Second")
+    await one.mirror.bring_back()
+    await one.mirror.aclose(unused=False)
+    await one.shell("printf 3 > a.txt; git stash -u; printf 4 > src/b.txt")
+    await one.mirror.bring_back()
+    assert read(linked) == {"a.txt": "2", "new": "2", "src/b.txt": "4", ".gitignore": ".env\n"}
+
+
+@pytest.mark.parametrize("operation", ["merge", "rebase"])
+async def test_a_merge_is_concluded_by_the_agent_and_a_rebase_is_left_to_go_on_here(work, repository, operation):
+    for start in (["-b", "other"], ["main"]):
+        git(repository, "checkout", *start)
+        fill(repository, {"a.txt": start[-1]})
+        git(repository, "commit", "-am", start[-1])
+    with pytest.raises(subprocess.CalledProcessError):
+        git(repository, operation, "other")
+    head = git(repository, "rev-parse", "HEAD")
+    await (one := work()).sent()
+    await one.shell("printf both > a.txt; git commit -qam Both")
+    await one.mirror.bring_back()
+    assert (repository / "a.txt").read_text() == "both"
+    if operation == "merge":
+        assert git(repository, "log", "-1", "--format=%P").split() == [head, git(repository, "rev-parse", "other")]
+        assert ((repository / ".git/MERGE_HEAD").exists(), one.warnings) == (False, {})
+    else:
+        assert (git(repository, "rev-parse", "HEAD"), [*one.warnings]) == (head, ["git_conflict"])
+
+
+async def test_what_is_too_large_or_cannot_be_fetched_holds_nothing_else_back(work, folder, monkeypatch):
+    monkeypatch.setenv("RUNYARD_MAX_FOLDER_MB", "1")
+    fill(folder, {"src/a": "0", "gone": "0", "moved": "moved"})
+    await (one := work()).sent()
+    await one.shell(
+        "printf 1 > src/a; mkdir src/target; head -c 2000000 /dev/zero > src/target/x; "
+        "rm gone; mv moved src/target; printf odd > $'\\xff'"
+    )
+    await one.mirror.bring_back()
+    assert (read(folder), [*one.warnings]) == ({"src/a": "1", "moved": "moved"}, ["files_not_fetched"])
+    assert all(cause in one.warnings["files_not_fetched"] for cause in ("src/target (past the limit", "404"))
+    later = work(latest=True)
+    assert "src/target/x" in await later.sent()
+    await later.shell("rm src/target/x")
+    await later.mirror.bring_back()
+    assert read(folder) == {"src/a": "1", "src/target/moved": "moved"}
 
 
 async def test_a_resume_fetches_what_was_left_and_sends_what_changed(work, folder):
@@ -273,7 +374,11 @@ async def test_resuming_in_another_folder_deletes_nothing(work, folder, tmp_path
     fill(folder, {"a": "1"})
     fill(tmp_path, {"other/b": "2"})
     await (first := work()).sent()
-    assert await work(tmp_path / "other", resume=first.mirror.session.id).sent() == {"a", "b"}
+    for _ in range(2):  # As when the first prompt is refused.
+        other = work(tmp_path / "other", resume=first.mirror.session.id)
+        assert await other.sent() == {"a", "b"}
+    await other.mirror.bring_back()
+    assert read(tmp_path / "other") == {"a": "1", "b": "2"}
 
 
 async def test_an_oversized_folder_and_the_home_folder_are_refused(work, folder, monkeypatch):

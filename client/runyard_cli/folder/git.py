@@ -17,12 +17,19 @@ MARK = ".git/runyard-copy"
 """An empty file that is added to the session's repository, and goes only when the whole of it does."""
 OBJECTS = ".git/objects/"
 
-OWN_PARTS = ("HEAD", "index", "logs/HEAD")
+MERGE_PARTS = (
+    *("MERGE_HEAD", "MERGE_MODE", "MERGE_MSG", "MERGE_AUTOSTASH"),
+    *("SQUASH_MSG", "CHERRY_PICK_HEAD", "REVERT_HEAD"),
+)
+"""What makes the next commit conclude a merge, a cherry-pick or a revert."""
+OWN_PARTS = ("HEAD", "index", "logs/HEAD", *MERGE_PARTS)
 SHARED_PARTS = ("objects", "refs", "reftable", "packed-refs", "logs/refs", "shallow", "info/exclude")
 """Named one by one, since the rest of .git holds credentials, and commands that git would run."""
 
+_SEQUENCES = ("rebase-merge", "rebase-apply", "sequencer")
+"""These do not travel, since their lists of steps may hold commands."""
 _RETURNING = re.compile(
-    r"\.git/(HEAD|index|packed-refs|sharedindex\.\w+|(logs|reftable|refs(?!/replace(/|$)))(/.+)?"
+    rf"\.git/({'|'.join(OWN_PARTS)}|packed-refs|sharedindex\.\w+|(logs|reftable|refs(?!/replace(/|$)))(/.+)?"
     r"|objects(/([0-9a-f]{2}|pack)(/[^/]+)?)?)",
     re.IGNORECASE,
 )
@@ -66,6 +73,13 @@ def unignored(folder: Path) -> list[str]:
     return [name.rstrip("/") for name in listed.split("\0") if name]
 
 
+def uncommitted(folder: Path) -> set[str]:
+    """The files whose content no commit holds."""
+    every = ("--untracked-files=all", "--ignored=matching", "--ignore-submodules=all", "--no-renames")
+    listed = output(folder, "--no-optional-locks", "status", "--porcelain", "-z", *every)
+    return {line[3:] for line in listed.split("\0") if line}
+
+
 @dataclass(frozen=True)
 class History:
     """The repository whose top is the working folder. In a linked worktree, its parts lie elsewhere."""
@@ -90,6 +104,13 @@ class History:
     def parts(self) -> list[str]:
         split_index = (file.name for file in self.own.glob("sharedindex.*"))
         return [f".git/{part}" for part in (*OWN_PARTS, *SHARED_PARTS, *split_index)]
+
+    def refs(self) -> list[str]:
+        return output(self.root, "for-each-ref", "--format=.git/%(refname)").split("\n")[:-1]
+
+    def in_sequence(self) -> bool:
+        """Whether a rebase, a `git am`, or a series of cherry-picks or reverts has stopped half way."""
+        return any((self.own / name).exists() for name in _SEQUENCES)
 
     def takes_back(self, path: str) -> bool:
         plain = self.own == self.root / ".git" and not self.own.is_symlink()

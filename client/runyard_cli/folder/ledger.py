@@ -10,6 +10,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 KEPT_DAYS = 30
+THEIRS = "theirs"
+"""The state of a file that is not a copy of the one here, so that nothing done to it counts for the one here."""
 
 
 class Shared(NamedTuple):
@@ -29,8 +31,8 @@ class Record:
     ledger: Ledger = field(default_factory=dict)
     withheld: set[str] = field(default_factory=set)
     """Paths that the session is not sent, though git no longer ignores them."""
-    seen: int | None = None
-    """The id of the last result whose changes came back."""
+    owed: str | None = None
+    """The run that this folder started, until all its changes have come back."""
 
 
 def stamp_of(status: os.stat_result) -> str | None:
@@ -52,15 +54,15 @@ class Ledgers:
 
     def load(self, session_id: str) -> Record:
         with suppress(OSError, ValueError):
-            rows, withheld, seen = json.loads(self._file(session_id).read_bytes())
-            return Record({path: Shared(*row) for path, row in rows.items()}, set(withheld), seen)
+            rows, withheld, owed = json.loads(self._file(session_id).read_bytes())
+            return Record({path: Shared(*row) for path, row in rows.items()}, set(withheld), owed)
         return Record()
 
     def save(self, session_id: str, record: Record) -> None:
         with suppress(OSError):
             self._folder.mkdir(0o700, parents=True, exist_ok=True)
             draft = self._file(session_id).with_suffix(f".{os.getpid()}")
-            draft.write_text(json.dumps([record.ledger, sorted(record.withheld), record.seen]))
+            draft.write_text(json.dumps([record.ledger, sorted(record.withheld), record.owed]))
             draft.replace(self._file(session_id))
 
     def forget(self, session_id: str) -> None:

@@ -10,9 +10,9 @@ from runyard_client.session import Progress, Session
 
 from runyard_cli.errors import RefusedError
 from runyard_cli.folder.choice import SessionChoice
-from runyard_cli.folder.disk import FOLDER, Disk
+from runyard_cli.folder.disk import Disk
 from runyard_cli.folder.head_start import HeadStart
-from runyard_cli.folder.ledger import Ledgers, Record, Shared
+from runyard_cli.folder.ledger import Ledgers, Record
 from runyard_cli.folder.selection import select
 from runyard_cli.folder.sending import send, upload
 from runyard_cli.stdio import complain
@@ -29,7 +29,8 @@ class Mirror:
         self._record = Record()
         self._lock = asyncio.Lock()
         self._left_out: set[str] = set()
-        self._ours = self._unfetched = self._conflicted = False
+        self._unfetched: dict[str, str] = {}
+        self._ours = self._stayed_behind = False
         self.session: Session | None = None
         self.head_start: HeadStart | None = None
         self.changed: set[str] = set()
@@ -39,7 +40,7 @@ class Mirror:
         """`also` are paths to send even if git ignores them."""
         disk = Disk(self._root)
         if self.session:
-            await self._outlast_rewind(disk, self.session)
+            await self._align(disk, self.session)
         elif source := self._source():
             await self._reopen(disk, source)
         try:
@@ -51,44 +52,60 @@ class Mirror:
             self._save()
         return await self._open()
 
-    async def bring_back(self, seen: int | None = None) -> None:
-        """`seen` is the event id of the result that these changes belong to."""
-        from runyard_cli.folder.returning import bring_back  # Late, as a start does without it.
+    def expect(self, run_id: str) -> None:
+        """Only the changes of a run that was started here may reach the folder, also after this process has gone."""
+        self._record.owed = run_id
+        self._save()
 
-        assert self.session
-        async with self._lock:
-            self._unfetched, self._record.seen = True, seen or self._record.seen
-            try:
-                outcome = await bring_back(Disk(self._root), self.session, self._record.ledger)
-                self._record.withheld |= outcome.exposed
-            finally:
-                self._save()
-            self._unfetched = bool(outcome.failed)
-        self._conflicted |= bool(outcome.conflicts)
-        self.changed.update(outcome.applied)
-        if outcome.conflicts:
-            message = f"Kept as it is here, having changed meanwhile or never been sent: {_some(outcome.conflicts)}."
-            self._warn("file_conflict", f"{message} The run's diff has the agent's version.")
-        if outcome.exposed:
-            message = f"After the agent's changes, git no longer ignores: {_some(outcome.exposed)}."
-            self._warn("files_unignored", f"{message} This session is still not sent them, but a new one would be.")
-        if outcome.history_kept:
-            message = "Git's branches and index stay as they are here: both sides changed them, or .git was removed."
-            self._warn("git_conflict", f"{message} `git fsck --lost-found` finds the agent's commits.")
-        if outcome.refused:
-            why = "git's own settings and hooks, new repositories and links that leave the folder stay in the session"
-            self._warn("files_not_returned", f"Not brought back: {_some(outcome.refused)}. For safety, {why}.")
-        if outcome.failed:
-            raise RunyardError(f"Cannot write {_some(outcome.failed)}. It is kept in the session {self.session.id}.")
+    async def bring_back(self, *, ended: bool = True) -> None:
+        if failure := await self._fetch(ended=ended):
+            raise RunyardError(failure)
 
     async def aclose(self, *, unused: bool) -> None:
         """A session whose only prompt was refused must not become the folder's latest."""
-        if self.session and not self._choice.keep and (self._unfetched or self._conflicted):
+        if self.session and not self._choice.keep and (self._record.owed or self._stayed_behind):
             complain(f"The session {self.session.id} is not deleted, since it holds changes that did not come back.")
         elif self.session and self._ours and (unused or not self._choice.keep):
             await self.session.delete()
             self._ledgers.forget(self.session.id)
         self._ledgers.prune()
+
+    async def _fetch(self, *, ended: bool) -> str | None:
+        """Returns the message of a failure."""
+        from runyard_cli.folder.returning import bring_back  # Late, as a start does without it.
+
+        assert self.session
+        async with self._lock:
+            try:
+                outcome = await bring_back(Disk(self._root), self.session, self._record.ledger)
+                self._record.withheld |= outcome.exposed
+                if ended and not (outcome.failed or outcome.unfetched):
+                    self._record.owed = None
+            finally:
+                self._save()
+        self._stayed_behind |= bool(outcome.conflicts or outcome.refused or outcome.history_kept)
+        self.changed.update(outcome.applied)
+        kept = f"It is kept in the session {self.session.id}."
+        if outcome.conflicts:
+            why = "it changed meanwhile, was never sent, or holds work that the agent put away in the session's git"
+            message = f"Kept as it is here: {_some(outcome.conflicts)}. Either {why}."
+            self._warn("file_conflict", f"{message} The run's diff has the agent's version.")
+        if outcome.exposed:
+            message = f"After the agent's changes, git no longer ignores: {_some(outcome.exposed)}."
+            self._warn("files_unignored", f"{message} This session is still not sent them, but a new one would be.")
+        if outcome.history_kept:
+            why = "both sides changed them, a rebase or the like is under way here, or .git was removed"
+            message = f"Git's branches and index stay as they are here: {why}."
+            self._warn("git_conflict", f"{message} `git fsck --lost-found` finds the agent's commits.")
+        if outcome.refused:
+            what = "git's own settings and hooks, a linked worktree's history, new repositories and outward links"
+            message = f"Not brought back: {_some(outcome.refused)}."
+            self._warn("files_not_returned", f"{message} For safety, {what} stay in the session.")
+        # While the run goes on, a file may simply have gone since it was listed.
+        if ended and outcome.unfetched and outcome.unfetched != self._unfetched:
+            self._unfetched = outcome.unfetched
+            self._warn("files_not_fetched", f"Not brought back: {_with_causes(outcome.unfetched)}. {kept}")
+        return f"Cannot bring back {_with_causes(outcome.failed)}. {kept}" if outcome.failed else None
 
     async def _send_head_start(self, progress: Progress | None) -> bool:
         ahead, self.head_start = self.head_start, None
@@ -119,6 +136,8 @@ class Mirror:
         return self._choice.resume or (self._ledgers.latest_session() if self._choice.latest else None)
 
     async def _reopen(self, disk: Disk, source: str) -> None:
+        from runyard_cli.folder.comparing import meet, overrule
+
         choice = self._choice
         try:
             # A session that must leave no trace works on a copy, so that the original stays as it is.
@@ -126,8 +145,7 @@ class Mirror:
                 session = await self._runyard.create_session(choice.new_id, fork_of=source, at=choice.at)
             else:
                 session = self._runyard.session(source)
-                if active := (await session.get())["active_run_id"]:
-                    raise RefusedError(f"The session {source} is busy with the run {active}. Wait for it, or fork.")
+                await _require_idle(session)
         except ApiError as error:
             if error.status == 404:
                 raise RefusedError(f"No conversation found with session ID: {source}") from None
@@ -135,27 +153,38 @@ class Mirror:
         self.session, self._ours = session, session.id != source
         self._record = self._ledgers.load(source)
         if self._ours:
-            await self._overrule(disk, session)
-        elif self._record.ledger and not await self._outlast_rewind(disk, session):
-            await self.bring_back()  # A command that was killed has left its changes in the session.
+            self._record = Record(withheld=self._record.withheld)
+            await overrule(disk, session, self._record.ledger)
+        elif self._record.ledger or self._record.owed:
+            await self._align(disk, session)
+        else:
+            await meet(disk, session, self._record.ledger)
 
-    async def _outlast_rewind(self, disk: Disk, session: Session) -> bool:
-        """A rewind also undoes what was edited and committed here since, so it must not reach the folder."""
-        if self._record.seen is None:
-            return False
-        rewinds = [each async for each in session.events(self._record.seen) if each.get("subtype") == "rewound"]
-        if rewinds:
-            await self._overrule(disk, session)
-            self._warn("session_rewound", "The session was rewound. The folder stays as it is, and is sent again.")
-        return bool(rewinds)
+    async def _align(self, disk: Disk, session: Session) -> None:
+        """Fetches what this folder's last run left. Any other change may undo work done here, so the folder wins."""
+        from runyard_cli.folder.comparing import is_as_left_by, overrule
 
-    async def _overrule(self, disk: Disk, session: Session) -> None:
-        """Makes the folder the truth: all of it is sent, and whatever is not here is removed."""
-        ledger = {}
-        async for row in session.files():
-            state = FOLDER if row["kind"] == FOLDER else "copied"
-            ledger[row["path"]] = Shared(state if disk.may_write(row["path"]) else None, row["version"])
-        self._record = Record(ledger, self._record.withheld)
+        record = self._record
+        if record.owed:
+            await _require_idle(session)
+            if await is_as_left_by(record.owed, session, record.ledger):
+                if failure := await self._fetch(ended=True):
+                    self._warn("files_not_fetched", failure)
+                return
+        if departures := await overrule(disk, session, record.ledger):
+            message = f"The session was changed from elsewhere, rewound or restored: {_some(departures)}."
+            owed = f" What the run {record.owed} changed is in its diff." if record.owed else ""
+            self._warn("session_changed", f"{message} The folder stays as it is, and is sent again.{owed}")
+        record.owed = None
+
+
+async def _require_idle(session: Session) -> None:
+    if active := (await session.get())["active_run_id"]:
+        raise RefusedError(f"The session {session.id} is busy with the run {active}. Wait for it, or fork.")
+
+
+def _with_causes(causes: dict[str, str]) -> str:
+    return _some([f"{path} ({cause})" for path, cause in causes.items()])
 
 
 def _some(paths: Sequence[str] | set[str]) -> str:

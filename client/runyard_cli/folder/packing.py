@@ -1,5 +1,6 @@
 """Puts what a session lacks of the folder into an archive."""
 
+import hashlib
 import os
 import stat
 from contextlib import suppress
@@ -34,7 +35,8 @@ def pack(disk: Disk, chosen: Selection, ledger: Ledger, archive: IO[bytes]) -> L
         if disk.history and git.MARK not in ledger:
             for path, content in {git.CONFIG: disk.history.config(), git.MARK: b""}.items():
                 add(path, stat.S_IFREG | 0o644, content)
-                changed[path] = Shared(None)
+                # With a state, a config that was only touched does not pass for a changed one.
+                changed[path] = Shared(hashlib.sha256(content).hexdigest() if path == git.CONFIG else None)
     archive.flush()
     return changed
 

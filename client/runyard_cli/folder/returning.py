@@ -2,10 +2,10 @@
 
 import asyncio
 import os
-import shutil
-import tarfile
+import re
 import tempfile
 from collections.abc import Callable, Iterable
+from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cache
 from pathlib import Path
@@ -15,15 +15,19 @@ from runyard_client.plain import Json
 from runyard_client.session import Session
 
 from runyard_cli.folder import git
+from runyard_cli.folder.allowance import hold_back
+from runyard_cli.folder.comparing import differing, touched
 from runyard_cli.folder.disk import FOLDER, OTHER, Disk, is_history, parents
-from runyard_cli.folder.ledger import Ledger, Shared
-from runyard_cli.folder.selection import Scale, unignored
+from runyard_cli.folder.fetching import fetch
+from runyard_cli.folder.ledger import THEIRS, Ledger, Shared
+from runyard_cli.folder.selection import unignored
 
-MAX_SINGLE_DOWNLOADS = 100
-"""Past this many files, one archive of the whole workspace is quicker."""
-PARALLEL_DOWNLOADS = 6
-
-_GIT_SCRATCH = {f".git/{name}" for name in ("COMMIT_EDITMSG", "ORIG_HEAD", "FETCH_HEAD", "AUTO_MERGE")}
+_GIT_SCRATCH = {
+    git.MARK,
+    *(f".git/{name}" for name in ("COMMIT_EDITMSG", "ORIG_HEAD", "FETCH_HEAD", "REBASE_HEAD", "AUTO_MERGE")),
+}
+_SHELF = re.compile(r"\.git/(packed-refs|reftable/.+|refs/.+|rebase-\w+/autostash|MERGE_AUTOSTASH)")
+"""Where git can hold work that it has taken out of the files."""
 
 
 @dataclass
@@ -31,12 +35,14 @@ class Outcome:
     applied: list[str] = field(default_factory=list)
     conflicts: list[str] = field(default_factory=list)
     refused: list[str] = field(default_factory=list)
-    failed: list[str] = field(default_factory=list)
-    """Each path that could not be written, with the cause. It is tried again next time."""
+    failed: dict[str, str] = field(default_factory=dict)
+    """Each path that could not be downloaded or written, with the cause. It is tried again next time."""
+    unfetched: dict[str, str] = field(default_factory=dict)
+    """Each path that is too large or that the service does not find, with the cause. It too is tried again."""
     exposed: set[str] = field(default_factory=set)
     """Local files that git ignored until the session's .gitignore or index came back."""
     history_kept: bool = False
-    """Both sides moved branches or the index, or the session lost its repository, so the local ones stand."""
+    """The local branches and index stand: they moved too, are in a rebase, or the session lost its repository."""
 
 
 @dataclass(frozen=True)
@@ -50,25 +56,42 @@ class _Change:
 
 async def bring_back(disk: Disk, session: Session, ledger: Ledger) -> Outcome:
     rows = {row["path"]: row async for row in session.files()}
-    outcome, wanted = Outcome(), dict[str, Json]()
-    scale = Scale("What the agent wrote", f"It is kept in the session {session.id}.")
-    in_repository = _repositories(disk, rows)
-    for path, row in rows.items():
-        known = ledger.get(path)
-        if known and (known.version == row["version"] or known.state == FOLDER == row["kind"]):
-            continue
-        if disk.may_write(path) and not in_repository(path):
-            scale.add(path, row["size"])
-            wanted[path] = row
-        else:
-            ledger[path] = Shared(None, row["version"])
-            if row["kind"] != FOLDER and path not in _GIT_SCRATCH:
-                outcome.refused.append(path)
+    news, in_repository = touched(rows.values(), ledger), _repositories(disk, rows)
+    wanted = {row["path"]: row for row in news if disk.may_write(row["path"]) and not in_repository(row["path"])}
+    outcome, incoming = Outcome(), list(wanted.values())
+    for row in await differing(disk, session, [row for row in news if row["path"] not in wanted], ledger):
+        ledger[row["path"]] = Shared(None, row["version"])
+        if row["kind"] != FOLDER and row["path"] not in _GIT_SCRATCH:
+            outcome.refused.append(row["path"])
+    outcome.unfetched = hold_back(wanted, ledger)
     with tempfile.TemporaryDirectory(prefix="runyard-") as staging:
-        sources = await _fetch(session, [row for row in wanted.values() if row["kind"] != FOLDER], Path(staging))
-        gone = [path for path in ledger if path not in rows]
-        await asyncio.to_thread(_Merge(disk, ledger, outcome).run, wanted, sources, gone)
+        files = [row for row in wanted.values() if row["kind"] != FOLDER]
+        sources, missing = await fetch(session, files, Path(staging), singly=bool(outcome.unfetched))
+        for path, status in missing.items():
+            (outcome.unfetched if status == 404 else outcome.failed)[path] = f"the service answered {status}"
+        wanted = {path: row for path, row in wanted.items() if path not in missing}
+        # A file that seems deleted may have been moved to a place that does not come back yet.
+        sizes = {row["size"] for row in incoming if row["path"] not in wanted and row["kind"] != FOLDER}
+        gone = [path for path in ledger if path not in rows and not (sizes and _size(disk, path) in sizes)]
+        shelves = await _shelves(session, [*incoming, *(rows[path] for path in outcome.refused)])
+        await asyncio.to_thread(_Merge(disk, ledger, outcome).run, wanted, sources, gone, shelves)
     return outcome
+
+
+def _size(disk: Disk, path: str) -> int | None:
+    """None for git's own files, whose removals must come with the rest of the history."""
+    with suppress(OSError):
+        return None if is_history(path) else (disk.root / path).lstat().st_size
+    return None
+
+
+async def _shelves(session: Session, rows: list[Json]) -> set[str]:
+    """The stashes and the branches, other than the one checked out, that the agent has written to."""
+    paths = {row["path"] for row in rows if row["kind"] != FOLDER and _SHELF.fullmatch(row["path"])}
+    if paths:
+        with suppress(ApiError):
+            paths.discard(".git/" + os.fsdecode(await session.read(git.HEAD)).removeprefix("ref:").strip())
+    return paths
 
 
 def _repositories(disk: Disk, paths: Iterable[str]) -> Callable[[str], bool]:
@@ -85,60 +108,21 @@ def _repositories(disk: Disk, paths: Iterable[str]) -> Callable[[str], bool]:
     return lambda path: any(map(is_one, [path, *parents(path), ""]))
 
 
-async def _fetch(session: Session, rows: list[Json], staging: Path) -> dict[str, Path]:
-    """Copies under numbers, so that no name from the session is used before it has been checked."""
-    places = {row["path"]: staging / str(number) for number, row in enumerate(rows)}
-    if len(rows) > MAX_SINGLE_DOWNLOADS or any(row["kind"] == "symlink" for row in rows):
-        await session.download_archive(staging / "archive")
-        await asyncio.to_thread(_extract, staging / "archive", places)
-        return places
-    slots = asyncio.Semaphore(PARALLEL_DOWNLOADS)
-
-    async def download(row: Json) -> None:
-        async with slots:
-            try:
-                await session.download(row["path"], places[row["path"]])
-            except ApiError as error:
-                if error.status != 404:
-                    raise
-            else:
-                _set_executable(places[row["path"]], row["mode"])
-
-    await asyncio.gather(*map(download, rows))
-    return places
-
-
-def _extract(archive: Path, places: dict[str, Path]) -> None:
-    with tarfile.open(archive, "r:") as tar:
-        pending = dict(places)
-        for entry in tar:
-            if (place := pending.pop(entry.name, None)) and entry.issym():
-                place.symlink_to(entry.linkname)
-            elif place and entry.isreg() and (content := tar.extractfile(entry)):
-                with place.open("xb") as file:
-                    shutil.copyfileobj(content, file)
-                _set_executable(place, entry.mode)
-
-
-def _set_executable(file: Path, mode: int) -> None:
-    """The user's umask decides, but for the executable bit and a file that was made private."""
-    local = file.stat().st_mode & (0o666 if mode & 0o077 else 0o600)
-    file.chmod(local | ((local & 0o444) >> 2 if mode & 0o100 else 0))
-
-
 class _Merge:
     def __init__(self, disk: Disk, ledger: Ledger, outcome: Outcome) -> None:
         self._disk, self._ledger, self._outcome = disk, ledger, outcome
+        self._guarded: set[str] = set()
+        # No branch may name a missing object.
+        self._history_waits = any(map(is_history, outcome.unfetched | outcome.failed))
 
-    def run(self, wanted: dict[str, Json], sources: dict[str, Path], gone: list[str]) -> None:
+    def run(self, wanted: dict[str, Json], sources: dict[str, Path], gone: list[str], shelves: set[str]) -> None:
         # A folder's content goes before the folder does, and comes after it. Objects come before the refs to them.
         changes = [_Change(path, None) for path in sorted(gone, reverse=True)]
         for path in sorted(wanted, key=lambda path: (not path.startswith(git.OBJECTS), path)):
             source = sources.get(path)
             state = self._disk.state_at(path, source) if source else FOLDER
-            if state is None or state == OTHER or (source and not self._harmless(path, source)):
-                # A file that went before it could be fetched is deleted next time, so its state must be kept.
-                self._ledger[path] = Shared(None if state else self._known(path), wanted[path]["version"])
+            if state == OTHER or (source and not self._harmless(path, source)):
+                self._ledger[path] = Shared(None, wanted[path]["version"])
                 self._outcome.refused.append(path)
             else:
                 changes.append(_Change(path, state, wanted[path]["version"], source))
@@ -146,6 +130,10 @@ class _Merge:
         # A repository that was deleted or made anew must not take the branches here with it.
         replaced = git.MARK in gone or any(each.path == git.HEAD and each.source is None for each in moves)
         self._outcome.history_kept = bool(moves) and (replaced or self._moved_here(moves))
+        # Work that the agent has put away in git must stay in the files, if that part of git does not come back.
+        stranded = self._outcome.history_kept or self._history_waits or not shelves <= wanted.keys()
+        if shelves and stranded and self._disk.history:
+            self._guarded = git.uncommitted(self._disk.root)
         bearing = (each for each in changes if each.path == git.INDEX or each.path.casefold().endswith(".gitignore"))
         before = unignored(self._disk) if any(each.state != self._known(each.path) for each in bearing) else None
         for change in changes:
@@ -159,17 +147,18 @@ class _Merge:
 
     def _settle(self, change: _Change) -> None:
         """One path that cannot be written must not hold the others back."""
+        if self._history_waits and _is_position(change.path):
+            return
         try:
-            if not (self._outcome.history_kept and _is_position(change.path)):
-                self._apply(change)
+            shared = (self._outcome.history_kept and _is_position(change.path)) or self._apply(change)
         except OSError as error:
-            self._outcome.failed.append(f"{change.path} ({error.strerror})")
-            self._outcome.history_kept |= change.path.startswith(git.OBJECTS)  # No branch may name a missing object.
+            self._outcome.failed[change.path] = str(error.strerror)
+            self._history_waits |= change.path.startswith(git.OBJECTS)
             return
         if change.state is None:
             del self._ledger[change.path]
         else:
-            self._ledger[change.path] = Shared(change.state, change.version)
+            self._ledger[change.path] = Shared(change.state if shared else THEIRS, change.version)
 
     def _known(self, path: str) -> str | None:
         return self._ledger[path].state if path in self._ledger else None
@@ -177,28 +166,36 @@ class _Merge:
     def _moved_here(self, moves: list[_Change]) -> bool:
         """Branches, HEAD and the index only make sense together, so they come back all or not at all."""
         paths = {git.INDEX, git.HEAD, *(change.path for change in moves if change.state != FOLDER)}
-        return any(self._disk.state(path) != self._known(path) for path in paths if self._disk.may_write(path))
+        if any(self._disk.state(path) != self._known(path) for path in paths if self._disk.may_write(path)):
+            return True
+        # The session knows nothing of a rebase here, so it may stage a resolution but not commit it.
+        more_than_staged = any(change.path != git.INDEX for change in moves)
+        return bool(more_than_staged and self._disk.history and self._disk.history.in_sequence())
 
-    def _apply(self, change: _Change) -> None:
+    def _apply(self, change: _Change) -> bool:
+        """False where a file here was never shared. It does not become so, even if the agent wrote the same bytes."""
         path, known = change.path, self._known(change.path)
         # Local commits may rest on objects that the session has pruned, and git needs its empty folders.
         lasting = path.startswith(git.OBJECTS) or (is_history(path) and known == FOLDER)
         if change.state == known or (change.state is None and lasting) or not self._disk.may_write(path):
-            return
+            return True
         here = self._disk.state(path)
-        if here == change.state:
-            return
-        if here != known:
+        if here != change.state:
+            if here == known and path not in self._guarded and self._replace(change, here):
+                return True
             self._outcome.conflicts.append(path)
-            return
-        if change.state is None or (here is not None and FOLDER in (here, change.state)):
+        return change.state == FOLDER or known not in (None, THEIRS)
+
+    def _replace(self, change: _Change, known: str | None) -> bool:
+        path, over = change.path, known
+        if change.state is None or (known is not None and FOLDER in (known, change.state)):
             self._disk.remove(path)
-            here = None
-        if change.state is not None and not self._disk.put(path, change.source, over=here):
-            self._outcome.conflicts.append(path)
-            return
+            over = None
+        if change.state is not None and not self._disk.put(path, change.source, over=over):
+            return False
         if not is_history(path) and FOLDER not in (known, change.state):
             self._outcome.applied.append(path)
+        return True
 
 
 def _is_position(path: str) -> bool:

@@ -15,14 +15,18 @@ MAX_ENTRIES = 200_000
 DEFAULT_MAX_MB = 500
 
 
-class Scale:
-    """Weighs what is about to travel."""
+def max_mb() -> int:
+    given = os.environ.get("RUNYARD_MAX_FOLDER_MB", "").strip() or str(DEFAULT_MAX_MB)
+    if not given.isdecimal():
+        raise RefusedError(f"RUNYARD_MAX_FOLDER_MB must be a whole number, but is {given!r}.")
+    return int(given)
 
-    def __init__(self, what: str, advice: str) -> None:
-        given = os.environ.get("RUNYARD_MAX_FOLDER_MB", "").strip() or str(DEFAULT_MAX_MB)
-        if not given.isdecimal():
-            raise RefusedError(f"RUNYARD_MAX_FOLDER_MB must be a whole number, but is {given!r}.")
-        self._what, self._advice, self._max_mb = what, advice, int(given)
+
+class _Scale:
+    """Weighs what is about to be sent."""
+
+    def __init__(self, root: Path) -> None:
+        self._root, self._max_mb = root, max_mb()
         self._sizes, self._counts = Counter[str](), Counter[str]()
         self._size = self._count = 0
 
@@ -37,7 +41,10 @@ class Scale:
             raise self._refusal(f"{MAX_ENTRIES} files and folders", self._counts)
 
     def _refusal(self, limit: str, parts: Counter[str]) -> RefusedError:
-        return RefusedError(f"{self._what} is over {limit}, mostly in {parts.most_common(1)[0][0]}. {self._advice}")
+        advice = "Have git ignore what the agent does not need, or work in a subfolder."
+        return RefusedError(
+            f"The folder {self._root} is over {limit}, mostly in {parts.most_common(1)[0][0]}. {advice}"
+        )
 
 
 @dataclass
@@ -53,8 +60,7 @@ def select(disk: Disk, also: Sequence[str], withheld: Collection[str]) -> Select
         raise RefusedError(f"{disk.root} holds your home folder, with its keys, so it is not sent. Work in another.")
     if not disk.history and _is_repository(disk.root):
         raise RefusedError(f"{disk.root} is git's own folder, with its settings and hooks. Work in a checkout.")
-    scale = Scale(f"The folder {disk.root}", "Have git ignore what the agent does not need, or work in a subfolder.")
-    return _walk(disk, [*also, *(disk.history.parts() if disk.history else ())], withheld, scale)
+    return _walk(disk, [*also, *(disk.history.parts() if disk.history else ())], withheld, _Scale(disk.root))
 
 
 def unignored(disk: Disk) -> set[str]:
@@ -62,7 +68,7 @@ def unignored(disk: Disk) -> set[str]:
     return {path for path, status in _walk(disk, [], (), None).entries.items() if not stat.S_ISDIR(status.st_mode)}
 
 
-def _walk(disk: Disk, also: list[str], withheld: Collection[str], scale: Scale | None) -> Selection:
+def _walk(disk: Disk, also: list[str], withheld: Collection[str], scale: _Scale | None) -> Selection:
     chosen = Selection()
 
     def take(path: str) -> bool:
