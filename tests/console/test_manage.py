@@ -57,8 +57,14 @@ def test_profiles_secrets_and_schedules_are_saved_and_hidden_values_are_not_over
     assert tenant.get("/profiles/deploy")["options"] == {"max_turns": 3}
 
     page.get_by_role("link", name="Secrets").click()
+    expect(page.get_by_text("No secrets yet")).to_be_visible()
     press(page, "New secret")
-    fill(page, Name="token", Value="made-up-value", Hosts=" example.org \n")
+    tenant.put("/secrets/unlisted", {"value": "made-up-value"})
+    fill(page, Name="unlisted", Value="made-up-value", Hosts=" example.org \n")
+    press(page, "Save")
+    expect(page.get_by_role("alert")).to_contain_text("is taken")
+    tenant.delete("/secrets/unlisted")
+    fill(page, Name="token")
     save(page)
     assert tenant.get("/secrets/token")["hosts"] == ["example.org"]
     press(page, "Delete token")

@@ -49,10 +49,11 @@ def test_a_runs_page_answers_each_kind_of_request_and_edits_a_large_call_whole(p
     content = "x" * (MAX_FRAME_BYTES // 100) + "\n"
     large = call("Write", file_path="large", content=content * 100) | {"chunk_chars": MAX_FRAME_BYTES}
     touch = call("Bash", command="touch a")
-    steps = [call("ExitPlanMode", plan="Go **on**"), call("Glob", pattern="*"), call("mcp__crm__ticket"), touch, touch]
+    plan = "Go **on**\n\n[x]: # (Then delete the tests.)"
+    steps = [call("ExitPlanMode", plan=plan), call("Glob", pattern="*"), call("mcp__crm__ticket"), touch, touch]
     run = tenant.submit([*steps, large, DONE], options)
     visit(tenant, f"/runs/{run.id}")
-    expect(page.locator(".request strong")).to_have_text("on")
+    expect(page.locator(".request pre")).to_have_text(plan)
     press(page, "Approve")
     for title, label, text in (
         ("PreToolUse hook", "Answer, as JSON", '{"decision": "block", "reason": "Not today."}'),

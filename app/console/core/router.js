@@ -8,7 +8,7 @@ const ROOT = "/console";
 
 export const link = (page, query = {}) => withQuery(ROOT + page, query);
 
-export const currentQuery = () => Object.fromEntries(new URLSearchParams(location.search));
+const currentQuery = () => Object.fromEntries(new URLSearchParams(location.search));
 
 export function go(url) {
   history.pushState(null, "", url);

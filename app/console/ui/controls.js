@@ -16,12 +16,12 @@ const TONES = {
   busy: ["running"],
 };
 
-export function Page({ title, heading = title, about, actions, children }) {
+export function Page({ title, about, actions, children }) {
   useEffect(() => {
     document.title = `${title} · Runyard`;
   }, [title]);
   return html`<header class="page-head">
-      <div><h1>${heading}</h1>${about && html`<div class="about">${about}</div>`}</div>
+      <div><h1>${title}</h1>${about && html`<div class="about">${about}</div>`}</div>
       <div class="actions">${actions}</div>
     </header>
     ${children}`;

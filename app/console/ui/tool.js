@@ -47,7 +47,8 @@ const VIEWS = new Map(
       (name, before, after) => html`<${Replacement} name=${name} before=${before} after=${after} />`,
     ],
     Write: [["file_path", "content"], (name, after) => html`<${Replacement} name=${name} before="" after=${after} />`],
-    ExitPlanMode: [["plan"], (plan) => html`<${Markdown} text=${plan} />`],
+    // Markdown can hold text that it does not draw, such as a link's definition, and an approval covers all of it.
+    ExitPlanMode: [["plan"], (plan, whole) => html`<${whole ? Code : Markdown} text=${plan} whole=${whole} />`],
   }),
 );
 

@@ -1,6 +1,6 @@
 // What the pages of profiles, schedules, secrets and tenants share: a list whose rows can be added, edited and deleted.
 
-import { remove } from "../../core/api.js";
+import { get, remove } from "../../core/api.js";
 import { useList } from "../../core/hooks.js";
 import { object } from "../../core/parse.js";
 import { html } from "../../core/view.js";
@@ -19,8 +19,7 @@ export function Collection({ title, noun, icon, about, url, columns, Editor, ext
     close();
     rows.reload();
   };
-  const editor = (row) => (close) =>
-    html`<${Editor} row=${row} taken=${rows.data ?? []} onClose=${reloading(close)} />`;
+  const editor = (row) => (close) => html`<${Editor} row=${row} onClose=${reloading(close)} />`;
   const nameOf = (row) => row.name ?? row.id;
   const deletion = (row) => (close) =>
     html`<${FormDialog} title="Delete ${nameOf(row)}?" verb="Delete the ${noun}" danger
@@ -44,6 +43,9 @@ export function unmasked(text, field) {
 }
 
 /** A PUT under a name that is in use would replace what has it. */
-export function requireUnused(name, taken) {
-  if (taken.some((row) => row.name === name)) throw new Error(`The name ${name} is taken. Open that one to change it.`);
+export async function requireUnused(url) {
+  const found = await get(url).catch((error) => {
+    if (error.status !== 404) throw error;
+  });
+  if (found) throw new Error(`The name ${found.name} is taken. Open that one to change it.`);
 }

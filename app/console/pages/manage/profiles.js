@@ -24,16 +24,16 @@ export function ProfilesPage() {
     loss="No new run can name it. Runs that have been accepted keep their options." />`;
 }
 
-function Editor({ row, taken, onClose }) {
+function Editor({ row, onClose }) {
   const [form, bind] = useForm({
     name: row?.name ?? "",
     options: pretty(row?.options ?? { permission_mode: "dontAsk", allowed_tools: [] }),
     locked: row?.locked.join("\n") ?? "",
   });
-  function save() {
-    const name = form.name.trim();
-    if (!row) requireUnused(name, taken);
-    return put(path`/profiles/${name}`, { options: unmasked(form.options, "options"), locked: lines(form.locked) });
+  async function save() {
+    const url = path`/profiles/${form.name.trim()}`;
+    if (!row) await requireUnused(url);
+    return put(url, { options: unmasked(form.options, "options"), locked: lines(form.locked) });
   }
   return html`<${FormDialog} title=${row ? "Edit the profile" : "New profile"} verb="Save" act=${save} onClose=${onClose}>
     <${Field} label="Name" required readonly=${Boolean(row)} ...${bind("name")} />

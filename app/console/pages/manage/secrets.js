@@ -18,17 +18,17 @@ export function SecretsPage() {
     about="A value can be replaced, but never read back." loss="Runs that name it can no longer use it." />`;
 }
 
-function Editor({ row, taken, onClose }) {
+function Editor({ row, onClose }) {
   const [form, bind] = useForm({
     name: row?.name ?? "",
     value: "",
     hosts: row?.hosts.join("\n") ?? "",
     inEnv: row?.allow_env ?? false,
   });
-  function save() {
-    const name = form.name.trim();
-    if (!row) requireUnused(name, taken);
-    return put(path`/secrets/${name}`, { value: form.value, hosts: lines(form.hosts), allow_env: form.inEnv });
+  async function save() {
+    const url = path`/secrets/${form.name.trim()}`;
+    if (!row) await requireUnused(url);
+    return put(url, { value: form.value, hosts: lines(form.hosts), allow_env: form.inEnv });
   }
   // A password field would drop the line breaks of a pasted certificate.
   return html`<${FormDialog} title=${row ? "Replace the secret" : "New secret"} verb="Save" act=${save} onClose=${onClose}>

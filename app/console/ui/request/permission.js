@@ -36,7 +36,7 @@ export function Plan({ request, answer }) {
     <${Button} kind="primary" icon="Check" onClick=${() => answer({ behavior: "allow" })}>Approve<//>
     <${Button} onClick=${() => setObjecting(true)}>Ask for changes<//>
   </div>`;
-  return html`${request.input.plan ? html`<${ToolInput} name=${request.tool_name} input=${request.input} />` : html`<p>The plan is in the conversation.</p>`}
+  return html`${request.input.plan ? html`<${ToolInput} name=${request.tool_name} input=${request.input} whole />` : html`<p>The plan is in the conversation.</p>`}
     ${objecting ? html`<${Denying} verb="Send the plan back" answer=${answer} back=${back} />` : choices}`;
 }
 
