@@ -1,18 +1,19 @@
 """A session's files: one at a time or as an archive, and the tool output that was too large for the model."""
 
 import asyncio
-from collections.abc import AsyncIterator, Iterator
+from collections.abc import Iterator
 from datetime import datetime
 from pathlib import PurePosixPath
 from typing import BinaryIO, Literal
 from urllib.parse import quote, unquote
 
 from fastapi import Response
-from fastapi.responses import StreamingResponse
 from msgspec.json import encode
 from pydantic import BaseModel, Field
+from starlette.convertors import PathConvertor, register_url_convertor
 
-from app.api import browsers, streams
+from app.api import browsers
+from app.api.downloads import attachment, begun
 from app.api.pages import Cursor, Limit, Page
 from app.api.routing import Call, open_to_tokens, router
 from app.protocol.base import Json
@@ -21,6 +22,14 @@ from app.runner import files
 from app.runner.confining import chores
 from app.store.workspaces import Place
 
+
+class _FilePath(PathConvertor):
+    """Starlette's own `path` stops at a newline, and so takes `a%0A` for the file `a`."""
+
+    regex = "(?s:.*)"
+
+
+register_url_convertor("file", _FilePath())
 routes = router("files")
 
 _BYTES: Json = {"content": {"application/octet-stream": {"schema": {"type": "string", "format": "binary"}}}}
@@ -42,13 +51,13 @@ async def list_files(call: Call, session_id: str, cursor: Cursor = None, limit: 
     return await _listing(call, session_id, "workspace", cursor, limit)
 
 
-@routes.get("/sessions/{session_id}/files/{path:path}", response_class=Response, responses={200: _BYTES})
+@routes.get("/sessions/{session_id}/files/{path:file}", response_class=Response, responses={200: _BYTES})
 @open_to_tokens("files")
 async def get_file(call: Call, session_id: str, path: str) -> Response:
     return await _download(call, session_id, "workspace", path)
 
 
-@routes.put("/sessions/{session_id}/files/{path:path}", status_code=204, openapi_extra=_UPLOAD)
+@routes.put("/sessions/{session_id}/files/{path:file}", status_code=204, openapi_extra=_UPLOAD)
 @open_to_tokens("files")
 async def put_file(call: Call, session_id: str, path: str) -> None:
     await browsers.require_plain_files(call, [path])
@@ -56,7 +65,7 @@ async def put_file(call: Call, session_id: str, path: str) -> None:
         await call.node.workspaces.put(session_id, path, call.chunks())
 
 
-@routes.delete("/sessions/{session_id}/files/{path:path}", status_code=204)
+@routes.delete("/sessions/{session_id}/files/{path:file}", status_code=204)
 @open_to_tokens("files")
 async def delete_file(call: Call, session_id: str, path: str) -> None:
     """Deletes a file, or a folder with all that is in it."""
@@ -71,7 +80,7 @@ async def get_archive(call: Call, session_id: str, format: Literal["tar", "zip"]
     """A tar, unless `format` or `Accept: application/zip` asks for a zip."""
     chosen: ArchiveFormat = format or ("zip" if call.accepts("application/zip") else "tar")
     folder = await files.readable(call.node, call.tenant, session_id)
-    return _attachment(await streams.begun(chores.pack(call.node.workers, folder, chosen)), f"{session_id}.{chosen}")
+    return attachment(await begun(chores.pack(call.node.workers, folder, chosen)), f"{session_id}.{chosen}")
 
 
 @routes.put("/sessions/{session_id}/archive", status_code=204, openapi_extra=_UPLOAD)
@@ -87,7 +96,7 @@ async def list_outputs(call: Call, session_id: str, cursor: Cursor = None, limit
     return await _listing(call, session_id, "outputs", cursor, limit)
 
 
-@routes.get("/sessions/{session_id}/outputs/{path:path}", response_class=Response, responses={200: _BYTES})
+@routes.get("/sessions/{session_id}/outputs/{path:file}", response_class=Response, responses={200: _BYTES})
 @open_to_tokens("files")
 async def get_output(call: Call, session_id: str, path: str) -> Response:
     return await _download(call, session_id, "outputs", path)
@@ -107,11 +116,4 @@ async def _download(call: Call, session_id: str, place: Place, path: str) -> Res
             yield from iter(lambda: file.read(CHUNK_BYTES), b"")
 
     await files.readable(call.node, call.tenant, session_id)
-    return _attachment(chunks(call.node.workspaces.open(session_id, path, place)), PurePosixPath(path).name)
-
-
-def _attachment(content: Iterator[bytes] | AsyncIterator[bytes], name: str) -> Response:
-    """An agent wrote these bytes, so no browser may take them for a page of ours."""
-    headers = {"content-disposition": f"attachment; filename*=UTF-8''{quote(name, safe='')}"}
-    headers |= {"x-content-type-options": "nosniff", "content-security-policy": "sandbox"}
-    return StreamingResponse(content, headers=headers, media_type="application/octet-stream")
+    return attachment(chunks(call.node.workspaces.open(session_id, path, place)), PurePosixPath(path).name)

@@ -9,6 +9,7 @@ from fastapi import Body, Header, Query, Response
 from fastapi.responses import StreamingResponse
 
 from app.api import browsers, streams
+from app.api.downloads import begun
 from app.api.pages import Cursor, Limit, Page, page_of
 from app.api.routing import Call, open_to_tokens, router
 from app.api.run_views import Rehearsal, Run, views
@@ -156,4 +157,4 @@ async def run_diff(call: Call, run_id: str) -> Response:
     if not (run.start_manifest and run.end_manifest):
         return Response(headers=headers)
     patch = call.node.workspaces.diff(call.tenant, run.start_manifest, run.end_manifest)
-    return StreamingResponse(await streams.begun(patch), headers=headers)
+    return StreamingResponse(await begun(patch), headers=headers)

@@ -18,6 +18,8 @@ from app.runner.startup import open_node
 from app.settings import Settings
 
 EXIT_GRACE_S = 10
+SEND_TIMEOUT_S = 60
+"""A caller that takes nothing for this long is dropped. A viewer can replay what it missed."""
 
 
 class Server(uvicorn.Server):
@@ -46,9 +48,17 @@ class Server(uvicorn.Server):
             await super().shutdown(sockets)
 
 
+def listen(host: str, port: int) -> socket.socket:
+    listener = socket.create_server(
+        (host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET, backlog=4096
+    )
+    # Each connection inherits this. A close of ours would wait for the caller to take what is already written.
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_USER_TIMEOUT, round(SEND_TIMEOUT_S * 1000))
+    return listener
+
+
 async def serve(settings: Settings, host: str, port: int, role: str) -> None:
-    family = socket.AF_INET6 if ":" in host else socket.AF_INET
-    with socket.create_server((host, port), family=family, backlog=4096) as listener:
+    with listen(host, port) as listener:
         async with open_node(settings) as node, relay.running(node), automation.running(node, role):
             dispatcher = Dispatcher(node, role)
             server = Server(node, dispatcher)

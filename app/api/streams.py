@@ -20,8 +20,6 @@ from app.protocol.problems import invalid
 from app.store import log
 from app.store.feed import Deltas
 
-SEND_TIMEOUT_S = 30
-"""A viewer that takes nothing for this long is dropped. It can replay what it missed."""
 MAX_ID = 2**62
 YIELDED_PASSES = 4
 """A commit wakes the run and its viewers alike. The run goes first, and takes this many passes of the event loop."""
@@ -52,7 +50,7 @@ class View:
     def stream(self, follow_from: int | None = None) -> Response:
         ping_s = self.call.node.settings.heartbeat_s
         frames = self._frames(self.after if follow_from is None else follow_from)
-        return EventSourceResponse(frames, ping=ping_s, sep="\n", send_timeout=SEND_TIMEOUT_S)
+        return EventSourceResponse(frames, ping=ping_s, sep="\n")
 
     async def listed(self, limit: int) -> Response:
         found: list[tuple[int, Json]] = []
@@ -96,15 +94,3 @@ def position(last_event_id: int | None, cursor: str | None, after: int | None) -
     if cursor is not None and not (cursor.isascii() and cursor.isdigit() and len(cursor) < 19):
         raise invalid("cursor", "is not one that this list gave")
     return last_event_id or int(cursor or after or 0)
-
-
-async def begun(chunks: AsyncIterator[bytes]) -> AsyncIterator[bytes]:
-    """Takes the first chunk before the status line is sent, so that an early failure can still be a problem."""
-    first = await anext(chunks, b"")
-
-    async def whole() -> AsyncIterator[bytes]:
-        yield first
-        async for chunk in chunks:
-            yield chunk
-
-    return whole()

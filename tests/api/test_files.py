@@ -58,6 +58,16 @@ def test_files_go_in_before_a_run_and_come_out_after_it(service, session):
     assert listing(service, session) == ["inline", "out"]
 
 
+def test_a_newline_is_part_of_a_files_name(service, session):
+    files = f"/sessions/{session}/files"
+    for name in ("a", "a%0A", "a%0Ab"):
+        service.put(f"{files}/{name}", content=name)
+    assert service.http.get(f"{files}/a%0Ab").text == "a%0Ab"
+    service.delete(f"{files}/a%0A")
+    assert listing(service, session) == ["a", "a\nb"]
+    assert service.http.get(f"{files}/a").text == "a"
+
+
 def test_a_file_is_served_as_an_attachment(service, session):
     service.put(f"/sessions/{session}/files/page.html", content=b"<script></script>")
     headers = service.http.get(f"/sessions/{session}/files/page.html").headers

@@ -2,6 +2,9 @@ import json
 import socket
 from itertools import islice, takewhile
 
+import pytest
+
+from app.api import server
 from app.api.events import bounded
 from tests.support.faults import ALLOW, CLIENT, as_listed
 from tests.support.steps import DONE, HOLD, call, say
@@ -66,6 +69,14 @@ def test_a_viewer_that_never_reads_does_not_hold_up_the_run(service):
         assert viewer.recv(12) == b"HTTP/1.1 200"
         run.script.release()
         assert service.get(f"/runs/{run.id}", wait=60)["status"] == "succeeded"
+
+
+def test_a_caller_that_takes_nothing_loses_its_connection(monkeypatch):
+    monkeypatch.setattr(server, "SEND_TIMEOUT_S", 0.1)
+    with server.listen("127.0.0.1", 0) as listener, socket.create_connection(listener.getsockname()):
+        connection, _ = listener.accept()
+        with connection, pytest.raises(TimeoutError):
+            connection.sendall(bytes(50_000_000))
 
 
 def test_an_event_too_large_for_a_frame_links_to_the_whole(service):

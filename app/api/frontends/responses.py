@@ -10,7 +10,6 @@ from sse_starlette import EventSourceResponse
 
 from app.api.frontends.telling import Dialect, Span, Telling
 from app.api.routing import Call
-from app.api.streams import SEND_TIMEOUT_S
 from app.protocol.base import Json
 from app.store.feed import Feed, Item
 
@@ -35,7 +34,7 @@ def respond(
 
     headers = {"location": f"/runs/{span.run_id}"} | (headers or {})
     ping_s = call.node.settings.heartbeat_s
-    return EventSourceResponse(frames(), headers=headers, ping=ping_s, sep="\n", send_timeout=SEND_TIMEOUT_S)
+    return EventSourceResponse(frames(), headers=headers, ping=ping_s, sep="\n")
 
 
 async def _next(call: Call, feed: Feed) -> list[Item]:
