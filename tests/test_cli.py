@@ -21,6 +21,7 @@ def test_keys_are_made_once_kept_private_and_shown_once(start_service):
     key = (service.data_dir / "admin-key").read_text().strip()
     modes = [stat.S_IMODE((service.data_dir / name).stat().st_mode) for name in ("admin-key", "secret-key")]
     assert modes == [0o600, 0o600]
+    assert {path.stat().st_mode & 0o777 for path in service.data_dir.glob("*.db*")} == {0o600}
     service.restart()
     assert service.with_key(key).run([DONE]).status == "succeeded"
     assert service.log.count(key) == 1

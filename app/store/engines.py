@@ -29,6 +29,8 @@ def database_url(given: str | None, data_dir: Path) -> sa.URL:
 def create_engine(url: sa.URL, connections: int) -> sa.Engine:
     """Its connections commit each statement by itself, unless `begin_statement` has opened a transaction."""
     postgres = url.get_backend_name() == "postgresql"
+    if not postgres:
+        Path(str(url.database)).touch(0o600)  # SQLite would let all read it. Its other files take this one's mode.
     engine = sa.create_engine(
         url,
         pool_size=connections,

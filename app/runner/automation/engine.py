@@ -114,7 +114,8 @@ def _config(settings: Settings, node_id: str) -> DBOSConfig:
         config["db_engine_kwargs"] = {"connect_args": options}
     else:
         # A file of its own, so that its polling never takes the write lock from a run.
-        url = sa.URL.create("sqlite", database=str(settings.data_dir / "engine.db"))
+        (file := settings.data_dir / "engine.db").touch(0o600)
+        url = sa.URL.create("sqlite", database=str(file))
         with sa.create_engine(url, poolclass=sa.NullPool).connect() as connection:
             connection.exec_driver_sql("PRAGMA journal_mode=WAL")
     config["system_database_url"] = url.render_as_string(hide_password=False)
