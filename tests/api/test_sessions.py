@@ -111,7 +111,8 @@ def test_deleting_a_session_removes_its_runs_and_files_and_ends_its_stream(servi
 
 
 def test_a_follow_up_with_options_stays_read_only_and_is_told_what_it_leaves_behind(service):
-    service.put("/profiles/left-behind", {"options": {"disallowed_tools": ["Bash"]}})
+    hooks = {"PreCompact": [{"hooks": [{"type": "client", "id": "guard"}]}]}
+    service.put("/profiles/left-behind", {"options": {"disallowed_tools": ["Bash"], "hooks": hooks, "tools": ["Read"]}})
     first = service.run([DONE], profile="left-behind", workspace={"read_only": True})
     assert first.follow_up([DONE]).get()["warnings"] == []
     steps, options = [call("Write", file_path="a", content="a"), DONE], {"allowed_tools": ["Write"]}
@@ -119,9 +120,18 @@ def test_a_follow_up_with_options_stays_read_only_and_is_told_what_it_leaves_beh
     assert second.tool_results[0].is_error
     assert [(each["code"], each["field"]) for each in second.get()["warnings"]] == [
         ("not_inherited", "options.disallowed_tools"),
+        ("not_inherited", "options.hooks"),
+        ("not_inherited", "options.tools"),
         ("not_inherited", "profile"),
     ]
     assert first.follow_up(steps, options, workspace={"read_only": False}).file("a") == b"a"
+
+
+def test_a_follow_up_with_options_keeps_its_model_and_is_told_of_a_rule_that_it_replaces(service):
+    first = service.run([DONE], {"model": "unheard-of", "disallowed_tools": ["Bash"]})
+    second = first.follow_up([DONE], {"disallowed_tools": ["WebFetch"]})
+    assert second.model_requests[0]["body"]["model"] == "unheard-of"
+    assert [each["code"] for each in second.get()["warnings"]] == ["model_unpriced", "not_inherited"]
 
 
 def test_a_misspelt_filter_is_refused(service):

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 from app.permissions import warnings as permission_warnings
+from app.protocol.base import Json
 from app.protocol.options import SESSION_CHOICE, Options, RunWarning
 from app.protocol.problems import invalid, invalid_fields
 from app.protocol.runs import RunRequest
@@ -39,8 +40,8 @@ class Planner:
             budget_asked = options.max_budget_usd is not None
         if previous and "read_only" not in workspace.model_fields_set:
             read_only = previous.read_only
-        if previous and options.system_prompt is None and previous.options.system_prompt is not None:
-            options = options.model_copy(update={"system_prompt": previous.options.system_prompt})
+        if previous:
+            options = _continuing(options, previous.options, new_profile=bool(request.profile))
         options = self._with_defaults(options)
         plan = Plan(
             options=options,
@@ -60,7 +61,10 @@ class Planner:
 
     def warnings(self, plan: Plan, previous: Plan | None) -> list[RunWarning]:
         found = [*permission_warnings(plan.options), *self.fence.warnings(plan.options)]
-        dropped = sorted(_restrictions(previous) - _restrictions(plan)) if previous else []
+        if self.node.gateway.model(plan.options.model).price is None:
+            message = checks.unpriced(str(plan.options.model), "the default budget")
+            found.append(RunWarning(code="model_unpriced", field="options.model", message=message))
+        dropped = sorted({field for field, _ in _restrictions(previous) - _restrictions(plan)}) if previous else []
         return found + [RunWarning(code="not_inherited", field=field, message=_NOT_INHERITED) for field in dropped]
 
     def _on_profile(self, name: str, given: Options) -> tuple[Options, Pinned]:
@@ -74,8 +78,7 @@ class Planner:
 
     def _with_defaults(self, options: Options) -> Options:
         settings, gateway = self.node.settings, self.node.gateway
-        named = options.model or (options.settings.model if options.settings else None)
-        model = gateway.model(named or self.fence.default_model())
+        model = gateway.model(_named_model(options) or self.fence.default_model())
         defaults = {
             "permission_mode": options.permissions.default_mode or self.fence.default_mode(),
             "max_budget_usd": settings.run_budget_usd,
@@ -101,12 +104,32 @@ class Planner:
         return names
 
 
-def _restrictions(plan: Plan) -> set[str]:
+def _named_model(options: Options) -> str | None:
+    return options.model or (options.settings.model if options.settings else None)
+
+
+def _continuing(options: Options, previous: Options, *, new_profile: bool) -> Options:
+    """What a follow-up keeps even where it sends options."""
+    kept: Json = {}
+    if options.system_prompt is None and previous.system_prompt is not None:
+        kept["system_prompt"] = previous.system_prompt
+    if not (_named_model(options) or new_profile):
+        kept["model"] = previous.model  # Or the history would go to a provider that nobody chose for it.
+    return options.model_copy(update=kept)
+
+
+def _restrictions(plan: Plan) -> set[tuple[str, str]]:
+    """Each field that restricts the run, and each of its rules or events."""
     options = plan.options
     present = {
         "profile": plan.profile,
-        "options.disallowed_tools": options.permissions.deny,
+        "options.tools": isinstance(options.tools, list),
         "options.network": options.network,
         "options.max_budget_usd": plan.budget_asked,
     }
-    return {field for field, value in present.items() if value}
+    return {
+        *((field, "") for field, value in present.items() if value),
+        *(("options.disallowed_tools", rule) for rule in options.permissions.deny),
+        *(("options.settings.permissions.ask", rule) for rule in options.permissions.ask),
+        *(("options.hooks", hook.event) for hook in options.all_hooks()),
+    }
