@@ -26,6 +26,10 @@ class HookError(Exception):
     pass
 
 
+class NoAnswerError(HookError):
+    """The hook never had its say."""
+
+
 @dataclass
 class Verdict:
     """What an event's hooks say together. The strongest opinion wins, and rewrites are chained."""
@@ -57,11 +61,14 @@ class Verdict:
         if specific.updated_input is not None and event == "PreToolUse":
             self.fields = self.fields | {"tool_input": specific.updated_input}
         if specific.updated_tool_output is not None:
-            self.fields, self.output_replaced = self.fields | {"tool_response": specific.updated_tool_output}, True
+            self.replace_output(specific.updated_tool_output)
         self.context += filter(None, [specific.additional_context])
         self.messages += filter(None, [answer.system_message])
         if not answer.proceed and self.stop is None:
             self.stop = answer.stop_reason or f"The hook {name} stopped the run."
+
+    def replace_output(self, output: Any) -> None:
+        self.fields, self.output_replaced = self.fields | {"tool_response": output}, True
 
     def opine(self, permission: str, reason: str | None, name: str) -> None:
         if self.permission is None or _STRENGTH.index(permission) > _STRENGTH.index(self.permission):
@@ -98,8 +105,11 @@ class Hooks:
             except HookError as error:
                 message = f"The {event} hook {name} failed: {error}"
                 verdict.messages.append(message)
-                if event in _GUARDS:
+                silent = isinstance(error, NoAnswerError)
+                if event in _GUARDS or (silent and event == "UserPromptSubmit"):
                     verdict.opine("deny", message, name)
+                elif silent and event == "PostToolUse":  # It may be what masks the output.
+                    verdict.replace_output(f"The call ran, but its output is withheld. {message}")
         if hooks and not self._seat.did(step := f"{event}:{scope}"):
             self._seat.mark(step)
             self._pass_on(event, verdict)
@@ -163,7 +173,7 @@ class Hooks:
 
 def answer_of(closed: Closed) -> Json:
     if closed.answer is None:
-        raise HookError(f"{closed.answered_by}." if closed.reason == "failed" else "no answer came in time.")
+        raise NoAnswerError(f"{closed.answered_by}." if closed.reason == "failed" else "no answer came in time.")
     return closed.answer
 
 
@@ -179,12 +189,14 @@ def _without_approval(answer: HookAnswer) -> HookAnswer:
 
 def _command_answer(event: HookEvent, outcome: list[Any] | None) -> Any:
     if outcome is None:
-        raise HookError("a crash interrupted it, and it is not run twice.")
+        raise NoAnswerError("a crash interrupted it, and it is not run twice.")
     code, stdout, stderr = outcome
     if code == _BLOCKING_EXIT:
         return {"decision": "block", "reason": stderr}
+    if code is None:
+        raise NoAnswerError("it ran out of time.")
     if code != 0:
-        raise HookError("it ran out of time." if code is None else f"it exited with code {code}. {stderr}")
+        raise HookError(f"it exited with code {code}. {stderr}")
     if not stdout.startswith("{"):
         return {"hookSpecificOutput": {"additionalContext": stdout}} if event in _PRINTING_CONTEXT else {}
     try:

@@ -105,6 +105,13 @@ def test_another_hook_that_fails_is_only_reported(service):
     assert run.result["result"] == "done" and len(run.of_type("system", "hook_message")) == 2
 
 
+def test_a_hook_that_never_answers_lets_no_prompt_or_output_past(service):
+    silent = CLIENT | {"timeout_s": 0.05}
+    assert service.run([DONE], on("UserPromptSubmit", handler=silent)).model_requests == []
+    run = service.run([READ, DONE], on("PostToolUse", handler=silent), FILES)
+    assert "withheld" in run.tool_results[0].text and "apple" not in sent(run.model_requests[1])
+
+
 def test_an_http_handler_gets_signed_requests_and_its_error_denies(service, receiver):
     receiver.reply = Reply(500)
     run = service.run([READ, DONE], guards({"type": "http", "url": receiver.url}), FILES)
