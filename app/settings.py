@@ -7,6 +7,8 @@ from platformdirs import user_data_path
 from pydantic import BeforeValidator, Field, NonNegativeFloat, PositiveFloat, PositiveInt, SecretStr
 from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
 
+from app.protocol.options import BudgetUsd, ParallelSubagents, SubagentDepth
+
 
 def _split(value: Any) -> Any:
     return value.replace(",", " ").split() if isinstance(value, str) else value
@@ -40,9 +42,9 @@ class Settings(BaseSettings):
     model_retries: int = Field(10, ge=0)
 
     run_timeout_s: PositiveFloat = 3600
-    run_budget_usd: PositiveFloat = Field(25, le=1e9)
-    run_subagent_depth: int = Field(2, ge=0, le=8)
-    run_parallel_subagents: PositiveInt = Field(8, le=64)
+    run_budget_usd: BudgetUsd = 25
+    run_subagent_depth: SubagentDepth = 2
+    run_parallel_subagents: ParallelSubagents = 8
     run_memory_mb: PositiveInt = 4096
     run_processes: PositiveInt = 512
     run_disk_mb: PositiveInt = 10_240

@@ -4,6 +4,10 @@ import re
 from pathlib import Path
 from pkgutil import resolve_name
 
+from app.agent.tools.grep import GrepInput
+from app.agent.tools.web_fetch import WebFetchInput
+from app.agent.tools.web_search import WebSearchInput
+from app.api.history import RunQuery
 from app.protocol.options import Options
 from app.protocol.runs import RunRequest
 from app.settings import Settings
@@ -34,13 +38,20 @@ FIGURES = {
     "A prompt": [*constants("protocol.runs", "MAX_PROMPT_CHARS"), MOST_BLOCKS],
     "`workspace.files`": constants("protocol.runs", "MAX_INLINE_FILES"),
     "`metadata`": bound(RunRequest, "metadata", "maxProperties"),
+    "A name, such as a `user`, a model or a profile": constants("protocol.options", "MAX_NAME_CHARS"),
+    "A secret": constants("protocol.access", "MAX_SECRET_CHARS"),
+    "Any `timeout_s`": constants("protocol.options", "MAX_SECONDS"),
+    "`priority`, above or below zero": bound(RunRequest, "priority", "maximum"),
+    "Messages from a [frontend](frontends.md)": constants("api.frontends.inputs", "MAX_MESSAGES"),
+    "A search's `q`": constants("api.history", "MOST_WORDS") + bound(RunQuery, "q", "maxLength"),
     "A path": constants("protocol.paths", "MAX_PATH_BYTES MAX_NAME_BYTES"),
     "An event on a stream": constants("api.events", "MAX_FRAME_BYTES"),
-    "A viewer that does not read": constants("api.streams", "SEND_TIMEOUT_S"),
+    "A caller that does not read": constants("api.server", "SEND_TIMEOUT_S"),
     "One upload": constants("protocol.chores", "MAX_UPLOAD_BYTES"),
     "An archive, unpacked": constants("worker.unpack", "MAX_ENTRIES MAX_UNPACKED_BYTES"),
     "An archive's expansion": constants("worker.unpack", "MAX_EXPANSION FREE_EXPANSION_BYTES"),
     "A workspace": constants("store.workspaces.scan", "MAX_ENTRIES MAX_BYTES"),
+    "A text file in a diff": constants("store.workspaces.patch", "MAX_TEXT_BYTES"),
     "Runs at work on a node": setting("max_runs"),
     "A tenant's queued runs": setting("max_queued_runs"),
     "Time at work": setting("run_timeout_s"),
@@ -52,6 +63,7 @@ FIGURES = {
     "Subagents at each depth": setting("run_parallel_subagents") + bound(Options, "max_parallel_subagents", "maximum"),
     "Crashes": constants("runner.supervising.recap", "CRASHES_IN_A_ROW CRASHES_IN_ALL"),
     "A run's connections through the proxy": constants("runner.supervising.supervisor", "MOST_EGRESS_CONNECTIONS"),
+    "A proxied connection that one side has closed": constants("outbound.proxy", "HALF_CLOSED_TIMEOUT_S"),
     "Warnings on a run": constants("runner.supervising.link", "MOST_WARNINGS"),
     "An approval by a client": [EXPIRY["permission"]],
     "A client's hook": [EXPIRY["hook"]],
@@ -66,7 +78,7 @@ FIGURES = {
     "A shell command under rules": constants("permissions.shell.syntax", "MAX_BYTES MAX_DEPTH")
     + constants("permissions.shell.trace", "MAX_PROGRAMS MAX_GLOBS MAX_PATHS"),
     "A glob or recursive search under rules": constants("permissions.disk", "MAX_ENTRIES"),
-    "Any result": constants("agent.capping", "MOST_CHARS"),
+    "Any result, or a subagent's report": constants("agent.capping", "MOST_CHARS"),
     "A result's structured form": constants("agent.capping", "MOST_DATA_BYTES MOST_DATA_DEPTH"),
     "A file for Edit, Write, NotebookEdit, or as an image or PDF": constants("agent.tools.files", "MAX_FILE_BYTES"),
     "Read, without `offset` or `limit`": constants("agent.tools.read", "MAX_WHOLE_BYTES"),
@@ -74,6 +86,10 @@ FIGURES = {
     "Read, a PDF": constants("agent.tools.read", "MAX_PAGES") + constants("agent.media", "MAX_PDF_BYTES"),
     "An image": constants("agent.media", "MAX_IMAGE_SIDE MAX_IMAGE_BYTES"),
     "An image to scale": constants("agent.media", "MAX_IMAGE_PIXELS"),
+    "A glob pattern": constants("agent.tools.patterns", "MAX_PATTERN_CHARACTERS MAX_ALTERNATIVES"),
+    "Grep's pattern, WebFetch's URL, WebSearch's query": bound(GrepInput, "pattern", "maxLength")
+    + bound(WebFetchInput, "url", "maxLength")
+    + bound(WebSearchInput, "query", "maxLength"),
     "Glob": constants("agent.tools.glob", "MAX_FILES TIMEOUT_S"),
     "Grep": constants("agent.tools.grep", "MAX_SHOWN_CHARACTERS")
     + constants("agent.tools.search", "MAX_LINE_CHARACTERS")
@@ -81,6 +97,8 @@ FIGURES = {
     "Bash, output shown": constants("agent.tools.capture", "MAX_SHOWN_CHARACTERS"),
     "Bash, output saved": constants("agent.tools.capture", "MAX_SAVED_BYTES"),
     "Bash": constants("agent.tools.bash", "MAX_TIMEOUT_MS"),
+    "Read-only calls at once": constants("agent.pipeline", "PARALLEL_CALLS"),
+    "A `command` hook's output": constants("agent.processes", "HOOK_OUTPUT_BYTES"),
     "Tasks in a session": constants("agent.tools.tasks", "MAX_TASKS"),
     "Silence": setting("model_idle_timeout_s"),
     "Connecting": constants("gateway.transport", "CONNECT_TIMEOUT_S"),
@@ -88,6 +106,10 @@ FIGURES = {
     "One reply": constants("gateway.reply", "MAX_CONTENT_BYTES")
     + constants("gateway.sse", "MAX_EVENT_BYTES")
     + constants("gateway.transport", "MAX_STREAM_BYTES"),
+    "A summary for [compaction](compaction.md)": constants("runner.supervising.asking", "SUMMARY_TOKENS"),
+    "An answer for WebFetch or WebSearch": constants("runner.supervising.asking", "ASIDE_TOKENS"),
+    "Searches for one WebSearch": constants("runner.supervising.asking", "SEARCHES_PER_CALL"),
+    "The prompts that `auto` mode's judge sees": constants("runner.supervising.asking", "JUDGED_PROMPT_CHARS"),
     "A tool call's input": constants("gateway.replay", "MAX_INPUT_DEPTH"),
     "Images and PDF pages in a request": constants("runner.supervising.history", "MOST_MEDIA_ITEMS MOST_MEDIA_BYTES"),
     "A call": constants("mcp_connection", "CALL_TIMEOUT_S"),
@@ -100,9 +122,11 @@ FIGURES = {
     "Redirects": constants("outbound.client", "MAX_REDIRECTS"),
     "One file": constants("agent.project.files", "MAX_FILE_BYTES")
     + constants("agent.project.frontmatter", "MAX_HEADER_CHARS"),
-    "All files": constants("agent.project.files", "MAX_FILES MAX_TOTAL_BYTES"),
+    "All files": constants("agent.project.files", "MAX_FILES MAX_FOLDERS MAX_TOTAL_BYTES"),
     "Instructions in the system prompt": constants("agent.project.memory", "MAX_MEMORY_CHARS"),
     "Depth of imports": constants("agent.project.memory", "MAX_IMPORT_DEPTH"),
+    "Skills' descriptions": constants("agent.project.skills", "MAX_DESCRIPTION_CHARS")
+    + constants("agent.tools.skill", "LISTING_CHARS"),
     "Warnings about files": constants("agent.project.files", "MAX_WARNINGS"),
     "One frame": constants("protocol.channel", "MAX_FRAME_BYTES")
     + constants("runner.supervising.allowance", "MOST_FRAME_DEPTH")

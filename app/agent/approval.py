@@ -18,7 +18,6 @@ from app.protocol.masks import unmasked
 
 NOTIFY_AFTER_S = 6
 """An approval that takes longer than this is waiting for a person, so Notification hooks are told."""
-_JUDGED_PROMPT_CHARS = 8_000
 
 
 class Deferred(Exception):
@@ -101,8 +100,7 @@ class Approval:
         """Auto mode. Anything but a clear verdict from the small model leaves the call to be asked about."""
         seat, step = self._seat, f"judged:{self._id}"
         if not seat.did(step):
-            wishes = [text_of(content)[:_JUDGED_PROMPT_CHARS] for _, content in seat.run.state.inbox]
-            case = {"user_requests": wishes, "tool_name": self._tool.name, "tool_input": self._input}
+            case = {"tool_name": self._tool.name, "tool_input": self._input}
             try:
                 blocks = await seat.host.call_out(AskAside("auto_mode", AUTO_MODE, msgspec.json.encode(case).decode()))
             except FailureError:

@@ -7,7 +7,7 @@ from app.agent.hooks import Hooks
 from app.agent.prompts import summary_instruction
 from app.agent.seat import Seat
 from app.protocol.frames import Failure, FailureError, Summarize
-from app.protocol.log import Compacted
+from app.protocol.log import Compacted, UnansweredDropped
 from app.protocol.sizes import estimate, reported
 
 MOST_HEADROOM_TOKENS = 33_000
@@ -49,6 +49,14 @@ class Compaction:
                 raise FailureError(NO_ROOM)
         await self.compact("full", "auto")
 
+    async def after_overflow(self) -> None:
+        """Compacts, once. What is still too long then must not fail the session's later runs too."""
+        seat = self._seat
+        if seat.did("compacted:overflow"):
+            seat.host.record(UnansweredDropped(seat.id))
+            raise FailureError(NO_ROOM)
+        await self.compact("overflow", "auto")
+
     async def compact(self, scope: str, trigger: Literal["auto", "manual"], custom: str | None = None) -> None:
         seat, step = self._seat, f"compacted:{scope}"
         seat.mark(_UNFINISHED, [scope, trigger, custom])
@@ -74,7 +82,7 @@ class Compaction:
 
     async def _summarize(self, custom: str | None) -> str:
         instruction = summary_instruction(custom)
-        for insistence in ("", "\n\nCall no tool. Answer with the summary alone."):
+        for insistence in ("", "\n\nCall no tool. Answer with the summary alone, and keep it short."):
             try:
                 text = await self._seat.host.call_out(Summarize(self._seat.id, instruction + insistence, self._model))
             except FailureError as error:
@@ -82,7 +90,7 @@ class Compaction:
             if summary := (found[1] if (found := _SUMMARY.search(text)) else text).strip():
                 return str(summary)
         raise FailureError(
-            Failure("compaction_failed", "The model wrote no summary, so the history is unchanged.", True)
+            Failure("compaction_failed", "The model wrote no whole summary, so the history is unchanged.", True)
         )
 
     def _results_tokens(self) -> int:

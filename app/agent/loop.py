@@ -87,9 +87,7 @@ class Agent:
             except FailureError as error:
                 if error.failure.code != NO_ROOM.code:
                     raise
-            if seat.did("compacted:overflow"):
-                raise FailureError(NO_ROOM)
-            await self._compaction.compact("overflow", "auto")
+            await self._compaction.after_overflow()
 
     async def _act_on(self, reply: Reply) -> Ending | None:
         seat = self._seat

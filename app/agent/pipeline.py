@@ -149,9 +149,9 @@ class Pipeline:
 
     def _cap(self, call_id: str, output: Output) -> Output:
         reply = self._seat.position.reply
-        limit = capping.share(reply.context_window, len(reply.calls)) if reply else capping.MOST_CHARS
-        keep_at = f"{self._seat.run.places.outputs}/{call_id}.txt"
-        content = capping.capped(output.content, is_error=output.is_error, limit=limit, keep_at=keep_at)
+        content = self._seat.capped(
+            call_id, output.content, among=len(reply.calls) if reply else 1, is_error=output.is_error
+        )
         return replace(output, content=content, data=capping.capped_data(output.data))
 
     async def _review(self, event: HookEvent, decided: Decided, output: Output) -> Output:

@@ -5,7 +5,7 @@ import msgspec
 from app.agent.seat import Seat
 from app.protocol.base import text_of
 from app.protocol.frames import Ending, Failure
-from app.protocol.log import Reply
+from app.protocol.log import FINISHED, Reply
 
 MOST_STALLS = 5
 """How many replies in a row may be cut off, paused or discarded."""
@@ -14,7 +14,6 @@ MOST_OUTPUT_REMINDERS = 1
 OUTPUT_STEP = "output"
 
 _OUTPUT_TOOL = "StructuredOutput"
-_FINISHED = ("end_turn", "stop_sequence", "tool_use")
 _CUT_OFF = ("max_tokens", "model_context_window_exceeded")
 _TO_REPEAT = ("pause_turn", "compaction", "schema_enforcement_failed")
 
@@ -22,7 +21,7 @@ _TO_REPEAT = ("pause_turn", "compaction", "schema_enforcement_failed")
 def ending_of(seat: Seat, reply: Reply, *, reports_due: bool) -> Ending | None:
     """None where the model is to be asked again. `reports_due` says that background subagents are still at work."""
     reason = reply.message["stop_reason"]
-    if reason in _FINISHED:
+    if reason in FINISHED:
         seat.notes.set("run.stalls", None)
         return _finished(seat, reply, reports_due)
     if reason not in (*_CUT_OFF, *_TO_REPEAT):

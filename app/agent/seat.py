@@ -6,6 +6,7 @@ from typing import Any
 
 import msgspec
 
+from app.agent import capping
 from app.agent.notes import Notes
 from app.agent.run import Run
 from app.permissions import Policy, scopes_of
@@ -48,6 +49,14 @@ class Seat:
         """Whether a path may not be read. A search asks this of every file."""
         policy, scopes = self.run.policy, self.scopes
         return (lambda path: any(each.hides(path) for each in (policy, *scopes))) if scopes else policy.hides
+
+    def capped(
+        self, call_id: str, content: str | list[Json], *, among: int, is_error: bool = False
+    ) -> str | list[Json]:
+        """One of `among` results or reports that may reach the model together, cut to its share of the window."""
+        limit = capping.share(reply.context_window, among) if (reply := self.position.reply) else capping.MOST_CHARS
+        keep_at = f"{self.run.places.outputs}/{call_id}.txt"
+        return capping.capped(content, is_error=is_error, limit=limit, keep_at=keep_at)
 
     def did(self, step: str) -> bool:
         return step in self.position.steps

@@ -8,7 +8,7 @@ from pydantic import ConfigDict, Field
 
 from app.agent.seat import Seat
 from app.agent.tools.base import BuiltIn, Input, Output, ToolContext, ToolError
-from app.protocol.base import Json, text_block
+from app.protocol.base import Json, text_block, text_of
 from app.protocol.frames import Ending, Failure
 from app.protocol.options import AgentDefinition
 
@@ -84,9 +84,11 @@ class Subagents(BuiltIn[AgentInput]):
         return bool(self._tasks)
 
     def deliver_reports(self) -> None:
+        due = len(self._tasks)
         for task_id in [task_id for task_id, task in self._tasks.items() if task.done()]:
             task, noted = self._tasks.pop(task_id), dict(self._noted)
             _, report = self._report(task_id, _STOPPED if task.cancelled() else task.result())
+            report = text_of(self._seat.capped(task_id, report, among=due))
             self._seat.prompt(f"Task {task_id} ({noted.pop(task_id)['description']}) has ended.\n\n{report}")
             self._seat.notes.set(_BACKGROUND_NOTE, noted)
             self._seat.run.processes.remove_task(task_id)

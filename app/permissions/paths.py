@@ -52,6 +52,8 @@ class PathPattern:
             roots = ["/"]
         elif scope == "~" or scope.startswith("~/"):
             roots, scope = homes, scope[1:] or "/"
+        elif wide and inside(scope, (*roots, *homes)):  # It spells out a folder's path, with one slash too few.
+            roots = [*roots, "/"]
         names = [name for name in os.path.normpath(scope.lstrip("/")).split("/") if name != "."]
         floats = not scope.startswith(("/", "../") if wide else ("/", "../", "./"))
         if floats and (len(names) == 1 or (wide and names[1:] == ["**"])):

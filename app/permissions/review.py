@@ -16,7 +16,7 @@ MAX_WARNINGS = 50
 
 _TOOL_EVENTS = {"PreToolUse", "PostToolUse", "PostToolUseFailure", "PermissionRequest"}
 _EVENTS_WITHOUT_SUBJECT = {"UserPromptSubmit", "Stop", "PostToolBatch"}
-_LOOKS_ABSOLUTE = re.compile(r"/(tmp|home|Users|etc|var|usr|opt|root|mnt|srv|proc|sys|dev|workspace)/")
+_LOOKS_ABSOLUTE = re.compile(r"/(tmp|home|Users|etc|var|usr|opt|root|mnt|srv|proc|sys|dev|workspace|outputs)/")
 
 
 class _Entry(NamedTuple):
@@ -29,6 +29,15 @@ def warnings(options: Options) -> list[RunWarning]:
     review = _Review(options)
     checks = (review.names(), review.allows(), review.paths(), review.callback(), review.hooks(), review.features())
     return list(islice((warning for check in checks for warning in check), MAX_WARNINGS))
+
+
+def absolute_hint(rule: Rule) -> str | None:
+    if rule.tool in FILE_TOOLS and _LOOKS_ABSOLUTE.match(rule.scope or ""):
+        return (
+            f"{rule} starts at the working folder, as one leading slash does. "
+            f"For an absolute path, write {rule.tool}(/{rule.scope})."
+        )
+    return None
 
 
 def _entries(field: str, texts: list[str]) -> list[_Entry]:
@@ -63,6 +72,10 @@ class _Review:
             self.allow += _entries("settings.permissions.allow", given.allow)
             self.deny += _entries("settings.permissions.deny", given.deny)
             self.ask = _entries("settings.permissions.ask", given.ask)
+        self.every = [*self.allow, *self.deny, *self.ask]
+        for name, agent in options.agents.items():
+            self.every += _entries(f"agents.{name}.tools", agent.tools or [])
+            self.every += _entries(f"agents.{name}.disallowed_tools", agent.disallowed_tools)
         self.denied = {entry.rule for entry in self.deny}
         self.asked = {entry.rule for entry in self.ask}
         listed = {OLD_NAMES.get(name, name) for name in options.tools} if isinstance(options.tools, list) else TOOLS
@@ -93,12 +106,9 @@ class _Review:
         return _warning("unknown_tool", field, f"This run has no tool named {name}. {hint}")
 
     def names(self) -> Iterator[RunWarning]:
-        entries = [*self.allow, *self.deny, *self.ask]
+        entries = [*self.every]
         if isinstance(self.options.tools, list):
             entries += _entries("tools", self.options.tools)
-        for name, agent in self.options.agents.items():
-            entries += _entries(f"agents.{name}.tools", agent.tools or [])
-            entries += _entries(f"agents.{name}.disallowed_tools", agent.disallowed_tools)
         for field, rule in entries:
             if not self._exists(rule.tool):
                 yield self._unknown(field, rule.tool)
@@ -123,12 +133,8 @@ class _Review:
                 yield _warning("dead_allow", field, f"{rule} never applies: add {rule.tool} to `tools` to offer it.")
 
     def paths(self) -> Iterator[RunWarning]:
-        for field, rule in (*self.allow, *self.deny, *self.ask):
-            if rule.tool in FILE_TOOLS and _LOOKS_ABSOLUTE.match(rule.scope or ""):
-                message = (
-                    f"{rule} starts at the working folder, as one leading slash does. "
-                    f"For an absolute path, write {rule.tool}(/{rule.scope})."
-                )
+        for field, rule in self.every:
+            if message := absolute_hint(rule):
                 yield _warning("rule_looks_absolute", field, message)
 
     def callback(self) -> Iterator[RunWarning]:

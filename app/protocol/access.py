@@ -44,7 +44,8 @@ class NewKey(Shape):
     name: Name | None = None
 
 
-SecretValue = Annotated[str, StringConstraints(min_length=1, max_length=64 * 1024, pattern=r"^[^\x00]*$")]
+MAX_SECRET_CHARS = 65_536
+SecretValue = Annotated[str, StringConstraints(min_length=1, max_length=MAX_SECRET_CHARS, pattern=r"^[^\x00]*$")]
 
 
 class NewSecret(Shape):

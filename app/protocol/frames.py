@@ -67,7 +67,7 @@ class Summarize(Tagged):
 
 
 class AskAside(Tagged):
-    """A small model's content blocks for one prompt, outside any history."""
+    """A small model's content blocks for one prompt, outside any history. The judge gets the user's prompts too."""
 
     purpose: Literal["auto_mode", "web_fetch", "web_search"]
     system: str

@@ -84,7 +84,8 @@ class Noted(Tagged):
 
 
 class Compacted(Tagged):
-    """Starts a new history: the summary and, with `keep_round`, the latest reply and its results."""
+    """Starts a new history: the summary, with `keep_round` the latest reply and its results, and, unless it is
+    `manual`, the messages that the model has yet to answer."""
 
     agent: str
     summary: str
@@ -94,6 +95,12 @@ class Compacted(Tagged):
     keep_round: bool = False
 
 
+class UnansweredDropped(Tagged):
+    """All that follows the latest summary is no longer sent, because no request can hold it."""
+
+    agent: str
+
+
 class Notice(Tagged):
     """A `system` message for viewers."""
 
@@ -101,10 +108,14 @@ class Notice(Tagged):
     fields: Json
 
 
-WorkerEntry = Context | Said | Decided | Returned | Step | Noted | Compacted | Notice
+WorkerEntry = Context | Said | Decided | Returned | Step | Noted | Compacted | UnansweredDropped | Notice
 
 
 # What only the service writes.
+
+
+FINISHED = ("end_turn", "stop_sequence", "tool_use")
+"""The stop reasons of a reply that is whole."""
 
 
 class Reply(Tagged):

@@ -52,8 +52,14 @@ BUILT_IN_TOOLS = (
     "Write",
 )
 
-Name = Annotated[str, StringConstraints(pattern=r"^[^\x00-\x1f]+$", max_length=200)]
-Seconds = Annotated[float, Field(gt=0, le=366 * 86400)]
+MAX_NAME_CHARS = 200
+MAX_SECONDS = 366 * 86400
+
+Name = Annotated[str, StringConstraints(pattern=r"^[^\x00-\x1f]+$", max_length=MAX_NAME_CHARS)]
+Seconds = Annotated[float, Field(gt=0, le=MAX_SECONDS)]
+BudgetUsd = Annotated[float, Field(gt=0, le=1e9)]
+SubagentDepth = Annotated[int, Field(ge=0, le=8)]
+ParallelSubagents = Annotated[int, Field(ge=1, le=64)]
 Timeout = Annotated[Seconds | None, Field(validation_alias=AliasChoices("timeout_s", "timeoutS", "timeout"))]
 
 
@@ -252,9 +258,9 @@ class Options(Shape):
     setting_sources: list[Literal["user", "project", "local"]] = Field(default_factory=list)
 
     max_turns: PositiveInt | None = None
-    max_budget_usd: Annotated[float, Field(gt=0, le=1e9)] | None = None
-    max_subagent_depth: Annotated[int, Field(ge=0, le=8)] | None = None
-    max_parallel_subagents: Annotated[int, Field(ge=1, le=64)] | None = None
+    max_budget_usd: BudgetUsd | None = None
+    max_subagent_depth: SubagentDepth | None = None
+    max_parallel_subagents: ParallelSubagents | None = None
     output_format: OutputFormat | None = None
     include_partial_messages: bool = False
 

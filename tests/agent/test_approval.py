@@ -47,6 +47,16 @@ def test_auto_mode_is_judged_once_by_a_small_model_and_falls_back_to_asking(park
     assert "haiku" in request["body"]["model"] and bool(billed.get("costUSD")) == ("faults" not in verdict)
 
 
+def test_the_judge_sees_earlier_and_long_prompts_whole_or_is_not_asked(service, model):
+    judge = model.script([say("ALLOW")], match=(token := uuid.uuid4().hex))
+    steps = [call("Write", file_path="x.txt", content=token), DONE]
+    first = service.run([DONE], {"permission_mode": "auto"}, prompt="Never push.")
+    first.follow_up(steps, prompt="log " * 5_000 + "Never delete.")
+    assert first.follow_up(steps, prompt="log " * 30_000).tool_results[0].is_error
+    [request] = judge.requests()
+    assert "Never push." in request["raw"] and "Never delete." in request["raw"]
+
+
 def test_a_request_takes_one_answer(service):
     run = service.submit([bash("echo once >> log"), DONE], ASKING)
     request = run.wait_for_request()

@@ -1,7 +1,9 @@
+import uuid
+
 import pytest
 
 from tests.agent.helpers import CLIENT, FILES, READ, bash, delegate, event_of, sent
-from tests.support.steps import DONE, call, say, together
+from tests.support.steps import DONE, HOLD, call, say, together
 
 SMALL = {"model": "claude-haiku-4-5"}
 FULL = {"usage": {"input_tokens": 190_000}}
@@ -79,7 +81,29 @@ def test_compaction_that_frees_nothing_stops(service, model):
     assert (run.error["code"], len(boundaries(run))) == ("context_overflow", 3)
 
 
-def test_a_model_that_writes_no_summary_leaves_the_history_unchanged(service):
-    second = service.run([say("old answer")]).follow_up([READ], prompt="/compact")
+def test_a_prompt_that_cannot_fit_fails_its_run_and_no_later_one(service):
+    prompt = "clause " * 20_000 + "MIDDLE"
+    tail = service.model.script([DONE | {"faults": ["too_long"]}], match=(token := uuid.uuid4().hex))
+    first = service.model.script([say(f"<summary>{token}</summary>") | {"faults": ["too_long"]}])
+    run = service.run(first, prompt=prompt)
+    assert run.error["code"] == "context_overflow" and prompt in sent(tail.requests()[0])
+    assert run.follow_up([DONE]).status == "succeeded" and "MIDDLE" not in sent(tail.requests()[1])
+
+
+def test_background_reports_share_the_window_and_are_kept_whole(service, model):
+    report = "word " * 16_000
+    helper = model.script([say(report) | HOLD | {"chunk_chars": len(report)}], record=False)
+    run = service.submit([together(*[delegate(helper, background=True)] * 8), DONE | HOLD, *[DONE] * 8], SMALL)
+    run.wait_for_model(2)
+    helper.release()
+    run.script.release()
+    run.finish()
+    assert sent(run.model_requests[-1]).count("has ended") == 8 and len(run.model_requests[-1]["raw"]) < 7 * len(report)
+    assert len(report) in [each["size"] for each in service.get(f"/sessions/{run.session_id}/outputs")["data"]]
+
+
+@pytest.mark.parametrize("reply", [READ, say("<summary>1. The user ask") | {"stop_reason": "max_tokens"}])
+def test_a_model_that_writes_no_whole_summary_leaves_the_history_unchanged(service, reply):
+    second = service.run([say("old answer")]).follow_up([reply], prompt="/compact")
     assert second.error["code"] == "compaction_failed"
     assert "old answer" in sent(second.follow_up([DONE]).model_requests[0])

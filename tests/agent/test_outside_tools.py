@@ -96,6 +96,13 @@ def test_web_fetch_gives_a_small_model_the_page_as_markdown_under_the_rules(serv
     assert "# Plums" in sent(request) and "noise" not in sent(request)
 
 
+def test_web_fetch_says_when_its_answer_is_cut_off(service, model, receiver):
+    receiver.reply = Reply(body="Prices", headers={"content-type": "text/plain"})
+    reader = model.script([say("The prices are: 1,") | {"stop_reason": "max_tokens"}])
+    run = service.run([call("WebFetch", url=receiver.url, prompt=reader.marker), DONE], {"allowed_tools": ["WebFetch"]})
+    assert run.tool_results[0].text.startswith("The prices are: 1,") and "cut off" in run.tool_results[0].text
+
+
 def test_web_search_needs_approval_and_is_billed(service, model):
     found = {"web_search": {"query": "plums", "results": [{"url": "https://example.org/", "title": "Plums"}]}}
     search = call("WebSearch", query=model.script([found | say("Ripe.")]).marker, allowed_domains=["example.org"])

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 from app.agent.project.files import FileError, Files, Source, fold
 from app.agent.project.frontmatter import Document, read_document, resembles
-from app.agent.project.rules import split, warn_if_unknown
+from app.agent.project.rules import split, warn_if_idle
 from app.permissions import RuleError
 from app.protocol.options import AgentDefinition, Mode
 
@@ -99,7 +99,7 @@ def _tools(files: Files, path: str, document: Document, key: str) -> list[str]:
     except RuleError as error:
         raise FileError(f"`{document.spellings[key]}` cannot be read: {error}") from None
     for tool in tools:
-        warn_if_unknown(files, path, tool)
+        warn_if_idle(files, path, tool)
     return tools
 
 

@@ -3,7 +3,7 @@
 import re
 
 from app.agent.project.files import FileError, Files
-from app.permissions import RuleError, check_rule, split_rules
+from app.permissions import RuleError, absolute_hint, check_rule, parse_rules, split_rules
 from app.protocol.options import BUILT_IN_TOOLS
 
 _NAMES = {name.casefold(): name for name in BUILT_IN_TOOLS} | {"task": "Agent"}
@@ -22,9 +22,11 @@ def split(text: str) -> list[str]:
     return rules
 
 
-def warn_if_unknown(files: Files, path: str, rule: str) -> None:
+def warn_if_idle(files: Files, path: str, rule: str) -> None:
     if not _is_known(rule):
         files.warn("unknown_tool", path, f"{rule} has no effect: there is no such tool here.")
+    for hint in filter(None, map(absolute_hint, parse_rules(rule))):
+        files.warn("rule_looks_absolute", path, hint)
 
 
 def read_rules(files: Files, path: str, kind: str, given: object) -> list[str]:
@@ -51,7 +53,7 @@ def _entry(files: Files, path: str, item: str) -> list[str]:
     if len(rules) > 1 and ("*" in rules or not all(map(_is_known, rules))):
         raise RuleError("Write Tool or Tool(scope).")
     for rule in rules:
-        warn_if_unknown(files, path, rule)
+        warn_if_idle(files, path, rule)
     return list(filter(_is_known, rules))
 
 

@@ -4,4 +4,6 @@ from typing import Annotated
 
 from fastapi import Path
 
-PathName = Annotated[str, Path(pattern=r"^[A-Za-z0-9_][A-Za-z0-9_.-]*$", max_length=200)]
+from app.protocol.options import MAX_NAME_CHARS
+
+PathName = Annotated[str, Path(pattern=r"^[A-Za-z0-9_][A-Za-z0-9_.-]*$", max_length=MAX_NAME_CHARS)]

@@ -3,7 +3,7 @@
 import asyncio
 from collections.abc import Callable
 from dataclasses import replace
-from itertools import count
+from itertools import accumulate, count
 
 from msgspec import structs
 from msgspec.json import encode
@@ -11,9 +11,9 @@ from msgspec.json import encode
 from app.gateway import Completion, Gateway, Model, ModelError, Request, retry_delay_s
 from app.protocol.base import Json, text_block, text_of
 from app.protocol.frames import AskAside, AskModel, Failure, FailureError, Summarize
-from app.protocol.log import MAIN, Notice, Reply, ThinkingDropped
+from app.protocol.log import FINISHED, MAIN, Notice, Reply, ThinkingDropped
 from app.protocol.masks import mask_of
-from app.protocol.options import Options
+from app.protocol.options import MAX_NAME_CHARS, Options
 from app.protocol.sizes import estimate
 from app.runner.accepting.limits import Fence
 from app.runner.masking import DeltaMasks, Masks
@@ -30,8 +30,9 @@ SEARCHES_PER_CALL = 5
 TOKENS_PER_SEARCH = 20_000
 OVERLOADS_BEFORE_FALLBACK = 3
 ABRIDGEMENTS = 5
-LONGEST_MODEL_NAME = 200
+JUDGED_PROMPT_CHARS = 100_000
 
+_CUT_OFF = text_block("\n\n[This answer was cut off at its length limit. Ask for less at once.]")
 _MENDED_BY_ABRIDGING = ("context_overflow", "model_thinking_mismatch", "model_bad_request")
 
 OnEvents = Callable[[list[Json]], None]
@@ -95,6 +96,7 @@ class Asking:
             self._journal.add(ThinkingDropped(reply.agent))
 
     async def summary(self, call: Summarize) -> str:
+        """Empty where the model did not finish it, since a part must not take the history's place."""
         history = self._journal.histories[call.agent]
         whole, tokens = history.messages(), history.prompt_tokens + estimate(call.instruction)
         for level in count():
@@ -102,19 +104,23 @@ class Asking:
             request = self._request(call.agent, call.model, messages, SUMMARY_TOKENS)
             try:
                 completion, _ = await self._complete(request, "compaction", min(tokens, request.model.context_window))
-                return text_of(completion.message["content"])
             except FailureError as error:
                 if error.failure.code not in _MENDED_BY_ABRIDGING or level == ABRIDGEMENTS:
                     raise
+                continue
+            reason = completion.message["stop_reason"]
+            if reason != "model_context_window_exceeded" or level == ABRIDGEMENTS:
+                return text_of(completion.message["content"]) if reason in FINISHED else ""
         raise AssertionError
 
     async def aside(self, call: AskAside) -> list[Json]:
         small = self._gateway.small_model(self.model)
         model = self.model if self._fence.model_fault(small.id) else small
-        request = Request(
-            model, call.system, b"[]", _followed_by([], self._masks.text(call.prompt)), ASIDE_TOKENS, cache=False
-        )
-        tokens = estimate([call.system, call.prompt])
+        prompt = self._masks.text(call.prompt)
+        if call.purpose == "auto_mode":
+            prompt = f"{encode({'user_requests': _latest(self._journal.histories[MAIN].prompts)}).decode()}\n{prompt}"
+        request = Request(model, call.system, b"[]", _followed_by([], prompt), ASIDE_TOKENS, cache=False)
+        tokens = estimate([call.system, prompt])
         if call.purpose == "web_search":
             domains = {"allowed_domains": call.allowed_domains, "blocked_domains": call.blocked_domains}
             search = {name: value for name, value in domains.items() if value}
@@ -122,13 +128,13 @@ class Asking:
             tokens += SEARCHES_PER_CALL * TOKENS_PER_SEARCH
         completion, _ = await self._complete(request, call.purpose, tokens)
         content: list[Json] = completion.message["content"]
-        return content
+        return content if completion.message["stop_reason"] != "max_tokens" or not content else [*content, _CUT_OFF]
 
     def _request(self, agent: str, name: str | None, messages: list[bytes], max_tokens: int) -> Request:
         history, options = self._journal.histories[agent], self._options
         system = history.context.system if history.context else ""
-        if name and len(name) > LONGEST_MODEL_NAME:  # It would be a key of the usage tables, which all runs share.
-            raise FailureError(Failure("model_not_found", f"A model's name is over {LONGEST_MODEL_NAME} characters."))
+        if name and len(name) > MAX_NAME_CHARS:  # It would be a key of the usage tables, which all runs share.
+            raise FailureError(Failure("model_not_found", f"A model's name is over {MAX_NAME_CHARS} characters."))
         model = self._gateway.model(name) if name else self.model
         if options.thinking and options.thinking.budget_tokens:
             max_tokens += options.thinking.budget_tokens
@@ -188,6 +194,14 @@ class Asking:
         code = "context_overflow" if error.kind == "too_long" or error.status == 413 else f"model_{error.kind}"
         message = str(error).replace(self.api_key, mask_of("model key")) if self.api_key else str(error)
         return Failure(code, message, error.retryable, error.status)
+
+
+def _latest(prompts: list[str]) -> list[str]:
+    """Whole ones only: the part that was cut might be what forbids the call."""
+    fitting = sum(size <= JUDGED_PROMPT_CHARS for size in accumulate(map(len, reversed(prompts))))
+    if not fitting:
+        raise FailureError(Failure("prompt_too_long", "The prompt is too long to judge a call by."))
+    return prompts[-fitting:]
 
 
 def _followed_by(messages: list[bytes], text: str) -> list[bytes]:

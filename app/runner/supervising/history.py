@@ -9,8 +9,8 @@ from collections.abc import Callable, Iterable
 
 from msgspec.json import decode, encode
 
-from app.protocol.base import Json, text_block
-from app.protocol.log import Compacted, Context, Entry, Reply, Returned, Said, ThinkingDropped
+from app.protocol.base import Json, text_block, text_of
+from app.protocol.log import Compacted, Context, Entry, Reply, Returned, Said, ThinkingDropped, UnansweredDropped
 from app.protocol.sizes import estimate, reported
 
 _THINKING = ("thinking", "redacted_thinking")
@@ -21,14 +21,16 @@ _PAGES = re.compile(r"Pages: ([0-9]{1,6})")
 MOST_MEDIA_BYTES = 16_000_000
 MOST_MEDIA_ITEMS = 100
 """Images and PDF pages. Both limits leave a request within what every model and platform takes."""
-MOST_KEPT_TOKENS = 20_000
-"""An automatic compaction keeps the messages that the model has yet to answer, up to this size."""
 
 
 class History:
     def __init__(self) -> None:
         self.context: Context | None = None
         self.tools = b"[]"
+        self.prompts: list[str] = []
+        """What the user has said, which no compaction changes."""
+        self._summary: list[Json] = []
+        """It opens the first message."""
         self._closed: list[bytes] = []
         self._results: dict[str, Json | None] = {}
         self._said: list[Json] = []
@@ -46,6 +48,7 @@ class History:
             case Said():
                 self._end_pause()
                 self._said += entry.content
+                self.prompts += [] if entry.synthetic else [text_of(entry.content)]
                 self._weigh(entry.content)
             case Context():
                 self.context, self.tools = entry, encode(entry.tools)
@@ -55,6 +58,8 @@ class History:
                 self._rewrite(_without_thinking)
             case Compacted():
                 self._restart(entry)
+            case UnansweredDropped():
+                self._closed, self._results, self._said, self._tokens = [], {}, [], None
 
     def messages(self) -> list[bytes]:
         content = self._open_turn()
@@ -70,7 +75,7 @@ class History:
 
     def _open_turn(self) -> list[Json]:
         results = [result or _result(call_id, _NO_RESULT, True) for call_id, result in self._results.items()]
-        return results + self._said
+        return ([] if self._closed else self._summary) + results + self._said
 
     def _add_reply(self, reply: Reply) -> None:
         if content := reply.message["content"]:
@@ -131,12 +136,11 @@ class History:
         self._tokens = None
 
     def _restart(self, compacted: Compacted) -> None:
-        summary = [text_block(compacted.summary)]
+        self._summary = [text_block(compacted.summary)]
         if compacted.keep_round and self._closed:
-            self._closed = [_message("user", summary), self._closed[-1]]
+            self._closed = [_message("user", self._summary), self._closed[-1]]
         else:
-            keep = compacted.trigger == "auto" and estimate(self._said) <= MOST_KEPT_TOKENS
-            self._closed, self._results, self._said = [], {}, summary + (self._said if keep else [])
+            self._closed, self._results, self._said = [], {}, self._said if compacted.trigger == "auto" else []
         self._paused = False
         self._shed_media()
 

@@ -82,11 +82,12 @@ async def test_a_cut_falls_between_characters(call):
     assert "\ufffd" not in output.content
 
 
-async def test_a_flood_takes_little_memory_and_bounded_disk(call, monkeypatch):
+@pytest.mark.parametrize("source", ["cat /dev/zero", "yes"])
+async def test_a_flood_takes_little_memory_and_bounded_disk(call, monkeypatch, source):
     monkeypatch.setattr(capture, "MAX_SAVED_BYTES", 1 << 20)
     tracemalloc.start()
     try:
-        output = await call(Bash(), command="head -c 200000000 /dev/zero; echo end")
+        output = await call(Bash(), command=f"{source} | head -c 200000000; echo end")
         peak = tracemalloc.get_traced_memory()[1]
     finally:
         tracemalloc.stop()
