@@ -5,6 +5,7 @@ import os
 from contextlib import ExitStack
 
 import pytest
+from pytest_timeout import get_env_settings
 
 pytest.register_assert_rewrite("tests.support")
 
@@ -87,6 +88,13 @@ def pytest_runtest_makereport(item, call):
             log = running.log_file.read_bytes()[start:][-20_000:].decode(errors="replace")
             report.sections.append((f"log of the service at {running.url}", log))
     return _fail_skip_in_ci(report)
+
+
+@pytest.hookimpl(trylast=True)
+def pytest_exception_interact(node):
+    """pytest-timeout stops its timer at a failure, after which a teardown could hang for ever."""
+    if isinstance(node, pytest.Item) and not node.config.getoption("usepdb"):
+        node.config.hook.pytest_timeout_set_timer(item=node, settings=get_env_settings(node.config))
 
 
 @pytest.fixture(scope="session")

@@ -71,6 +71,19 @@ def test_steering_and_cancelling_work_through_another_node(split):
     assert run.finish().status == "cancelled"
 
 
+def test_a_cancel_through_another_node_holds_in_the_queue_and_while_a_server_connects(split):
+    _, api, runner = split
+    connecting = api.submit(
+        [DONE], {"mcp_servers": {"own": {"command": "sh", "args": ["-c", "touch began; sleep 1000"]}}}
+    )
+    wait_until((runner.data_dir / "sessions" / connecting.session_id / "workspace/began").exists)
+    queued = api.submit([DONE], {"resume": connecting.session_id}, if_busy="queue")
+    for run in (queued, connecting):
+        run.cancel()
+        assert (run.finish().status, run.model_requests) == ("cancelled", [])
+    assert connecting.follow_up([DONE], {"mcp_servers": {}}).status == "succeeded"
+
+
 def test_an_upload_to_one_node_is_there_for_a_run_on_another(split):
     _, api, _ = split
     session = api.post("/sessions")["id"]
@@ -103,7 +116,13 @@ def test_a_heartbeat_does_not_wait_for_admission(split):
 def test_a_lost_listen_connection_only_costs_time(split):
     cluster, api, _ = split
     listeners = "FROM pg_stat_activity WHERE datname = current_database() AND query LIKE 'LISTEN runyard'"
+    large = api.submit([call("Bash", command="printf 'x%.0s' {1..20000}") | HOLD, DONE], BYPASS)
+    stream = api.stream(f"/runs/{large.id}/events")
+    large.events.append(next(stream))
+    large.wait_for_model()
     assert len(cluster.query(f"SELECT pg_terminate_backend(pid) {listeners}")) == 2
+    large.script.release()
+    assert large.finish(stream=stream).tool_results[0].text == "x" * 20_000
     assert (
         api.run([call("Write", file_path="a", content=""), DONE], ASKING, answer={"behavior": "allow"}).file("a") == b""
     )

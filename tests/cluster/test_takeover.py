@@ -112,6 +112,17 @@ def test_nodes_work_through_pgbouncer_in_transaction_mode(cluster, needs):
     assert [result.is_error for result in run.tool_results] == [False] * 8
 
 
+def test_a_new_node_goes_on_with_a_session_behind_a_proxy_that_drops_quiet_streams(cluster):
+    old = cluster.add()
+    first = old.run([call("Bash", command="echo kept > file"), {"text": "first-answer"}], BYPASS)
+    old.stop()
+    cluster.nodes.remove(old)
+    cluster.add(heartbeat_s=0.2)
+    first.caller = cluster.behind_nginx(read_timeout_s=3)
+    second = first.follow_up([call("Bash", command="sleep 3.5; cat file"), DONE])
+    assert second.tool_results[0].text == "kept" and "first-answer" in second.model_requests[0]["raw"]
+
+
 def test_an_evicted_workspace_comes_back_for_a_follow_up(cluster):
     node = cluster.add(workspace_cache_mb=1)
     run = node.run([call("Bash", command="head -c 2000000 /dev/urandom > big; cksum big"), DONE], BYPASS)

@@ -1,8 +1,11 @@
+from datetime import UTC, datetime
+
 import pytest
 
 from tests.support.faults import ALLOW, ANSWERS, CLIENT, processes_of
 from tests.support.forked import ForkedService
 from tests.support.steps import DONE, call, together
+from tests.support.waiting import wait_until
 
 ASKING = {"can_use_tool": CLIENT, "allowed_tools": ["Bash"]}
 WRITE = call("Write", file_path="out", content="written")
@@ -68,6 +71,16 @@ def test_a_parked_runs_request_expires_into_a_denial(own):
     run = own.run([WRITE, DONE], {"can_use_tool": CLIENT | {"timeout_s": 0.3}})
     assert [event["status"] for event in run.of_type("run")][2:] == ["waiting", "queued", "running", "succeeded"]
     assert (run.tool_results[0].is_error, run.file("out")) == (True, None)
+
+
+def test_a_request_that_expires_while_the_service_is_down_takes_no_answer(own):
+    run = own.submit([WRITE, DONE], {"can_use_tool": CLIENT | {"timeout_s": 1}})
+    request = run.wait_for_request()
+    own.kill()
+    wait_until(lambda: datetime.now(UTC) > datetime.fromisoformat(request["expires_at"]))
+    own.start()
+    assert own.http.post(f"/runs/{run.id}/requests/{request['id']}", json=ALLOW).status_code == 409
+    assert (run.finish().of_type("request_closed")[0]["reason"], run.file("out")) == ("expired", None)
 
 
 def test_a_background_command_keeps_the_worker_until_it_ends(own):
