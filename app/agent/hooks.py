@@ -26,8 +26,8 @@ class HookError(Exception):
     pass
 
 
-class NoAnswerError(HookError):
-    """The hook never had its say."""
+class UnfinishedError(HookError):
+    """A command did not reach its end."""
 
 
 @dataclass
@@ -105,11 +105,12 @@ class Hooks:
             except HookError as error:
                 message = f"The {event} hook {name} failed: {error}"
                 verdict.messages.append(message)
-                silent = isinstance(error, NoAnswerError)
-                if event in _GUARDS or (silent and event == "UserPromptSubmit"):
+                # Commands such as linters often end badly, and print what they like.
+                unheard = isinstance(error, UnfinishedError) or not isinstance(hook.handler, CommandHandler)
+                if event in _GUARDS or (unheard and event == "UserPromptSubmit"):
                     verdict.opine("deny", message, name)
-                elif silent and event == "PostToolUse":  # It may be what masks the output.
-                    verdict.replace_output(f"The call ran, but its output is withheld. {message}")
+                elif unheard and event == "PostToolUse":  # It may be what masks the output.
+                    verdict.replace_output(f"The call ran, but its output is withheld, since the hook {name} failed.")
         if hooks and not self._seat.did(step := f"{event}:{scope}"):
             self._seat.mark(step)
             self._pass_on(event, verdict)
@@ -173,7 +174,7 @@ class Hooks:
 
 def answer_of(closed: Closed) -> Json:
     if closed.answer is None:
-        raise NoAnswerError(f"{closed.answered_by}." if closed.reason == "failed" else "no answer came in time.")
+        raise HookError(f"{closed.answered_by}." if closed.reason == "failed" else "no answer came in time.")
     return closed.answer
 
 
@@ -189,12 +190,12 @@ def _without_approval(answer: HookAnswer) -> HookAnswer:
 
 def _command_answer(event: HookEvent, outcome: list[Any] | None) -> Any:
     if outcome is None:
-        raise NoAnswerError("a crash interrupted it, and it is not run twice.")
+        raise UnfinishedError("a crash interrupted it, and it is not run twice.")
     code, stdout, stderr = outcome
     if code == _BLOCKING_EXIT:
         return {"decision": "block", "reason": stderr}
     if code is None:
-        raise NoAnswerError("it ran out of time.")
+        raise UnfinishedError("it ran out of time.")
     if code != 0:
         raise HookError(f"it exited with code {code}. {stderr}")
     if not stdout.startswith("{"):

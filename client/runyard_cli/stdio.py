@@ -13,7 +13,7 @@ from runyard_client.plain import Json
 from runyard_cli.errors import RefusedError
 
 STDIN_WAIT_S = 3
-"""A parent process may leave stdin open and never write to it."""
+"""A slow pipe cannot be told from a parent that left stdin open, so after this long the user is told of the wait."""
 
 failures: list[OSError] = []
 """Why output that somebody wanted was lost, as on a full disk."""
@@ -53,12 +53,11 @@ def read_prompt(given: str | None) -> str:
     piped = ""
     if sys.stdin and not sys.stdin.isatty():
         if given and not select.select([sys.stdin], [], [], STDIN_WAIT_S)[0]:
-            complain(f"Nothing came on stdin in {STDIN_WAIT_S} s, so it is not read. Add </dev/null to skip the wait.")
-        else:
-            try:
-                piped = sys.stdin.buffer.read().decode("utf-8-sig")
-            except UnicodeDecodeError as error:
-                raise RefusedError(f"What was piped in is not UTF-8 text: {error}") from None
+            complain("Waiting for stdin, which is added to the prompt. If nothing is to come, add </dev/null.")
+        try:
+            piped = sys.stdin.buffer.read().decode("utf-8-sig")
+        except UnicodeDecodeError as error:
+            raise RefusedError(f"What was piped in is not UTF-8 text: {error}") from None
     if not (prompt := "\n\n".join(part for part in (given, piped) if part and part.strip())):
         raise RefusedError('There is no prompt. Put it first, as in runyard-cli -p "prompt" --allowedTools Read.')
     return prompt

@@ -11,7 +11,7 @@ from runyard_client.transport import Transport
 Handler = Callable[[Json], Awaitable[Json | None]]
 """Takes a `request` event and gives its answer, or None to leave it to someone else."""
 
-_GUARDS = ("PreToolUse", "PermissionRequest")
+_GUARDS = ("PreToolUse", "PermissionRequest", "UserPromptSubmit")
 _log = logging.getLogger("runyard_client")
 
 
@@ -82,4 +82,11 @@ def _failed(request: Json, error: Exception) -> Json:
         return {"content": [{"type": "text", "text": cause}], "is_error": True}
     event = request["input"]["hook_event_name"]
     message = f"The {event} hook failed: {cause}"
-    return {"systemMessage": message} | ({"decision": "block", "reason": message} if event in _GUARDS else {})
+    answer: Json = {"systemMessage": message}
+    if event in _GUARDS:
+        answer |= {"decision": "block", "reason": message}
+    elif event == "PostToolUse":  # It may be what masks the output, which its error may quote.
+        answer["hookSpecificOutput"] = {
+            "updatedToolOutput": "The call ran, but a hook failed, so its output is withheld."
+        }
+    return answer

@@ -7,7 +7,7 @@ from contextlib import suppress
 from pathlib import Path
 
 import pytest
-from runyard_cli import flags, options
+from runyard_cli import flags, options, stdio
 from runyard_cli.errors import RefusedError
 from runyard_cli.paths import Paths
 
@@ -26,6 +26,15 @@ def cli(connected, folder):
         return subprocess.run([CLI, *arguments], cwd=folder, input=stdin, capture_output=True, text=True)
 
     return cli
+
+
+def test_a_slow_pipe_is_waited_for(monkeypatch):
+    reading, writing = os.pipe()
+    monkeypatch.setattr(stdio, "STDIN_WAIT_S", 0)
+    monkeypatch.setattr(stdio, "complain", lambda _: (os.write(writing, b"late"), os.close(writing)))
+    with open(reading) as pipe:
+        monkeypatch.setattr("sys.stdin", pipe)
+        assert stdio.read_prompt("Review") == "Review\n\nlate"
 
 
 def test_it_prints_the_answer_and_continues_the_folders_session(cli, model, folder):

@@ -115,6 +115,13 @@ async def test_a_guard_that_fails_denies_the_call(play, connected, options):
     assert connected.file(messages[0].session_id, "a.txt") is None
 
 
+async def test_a_hook_that_raises_lets_no_prompt_or_output_past(play):
+    steps, hook = [call("Read", file_path="a.txt"), DONE], [HookMatcher(hooks=[broken])]
+    [result] = results(await play(steps, {"a.txt": "apple"}, hooks={"PostToolUse": hook}))
+    assert "withheld" in result.content and "apple" not in result.content
+    assert (await play(steps, hooks={"UserPromptSubmit": hook}))[-1].num_turns == 0
+
+
 async def test_structured_output_becomes_a_model(play):
     class Verdict(BaseModel):
         safe: bool
