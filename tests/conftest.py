@@ -13,7 +13,6 @@ from app.scripted.client import scripted_model  # noqa: E402
 from tests.support.forked import ForkedService  # noqa: E402
 from tests.support.postgres import Postgres, find_programs  # noqa: E402
 from tests.support.receiver import Receiver  # noqa: E402
-from tests.support.service import Service  # noqa: E402
 
 AWAY_FROM_THE_STORE = {
     *("agent", "client", "commands", "console", "gateway", "outbound", "permissions", "protocol", "sandbox"),
@@ -133,7 +132,7 @@ def database_url(new_database):
 @pytest.fixture(scope="session")
 def service(model, new_database):
     """Shared between tests, so never stop it, and expect other tests' runs in it."""
-    with Service(model, database_url=new_database(), private_hosts="127.0.0.1") as shared:
+    with ForkedService(model, database_url=new_database(), private_hosts="127.0.0.1") as shared:
         yield shared.start()
 
 

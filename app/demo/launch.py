@@ -47,7 +47,7 @@ def once_ready(process: subprocess.Popen[bytes], port: int, log: Path) -> subpro
 
 def _becomes_ready(process: subprocess.Popen[bytes], port: int) -> bool:
     deadline = time.monotonic() + START_TIMEOUT_S
-    with httpx.Client(trust_env=False) as http:
+    with httpx.Client(trust_env=False, verify=False) as http:  # Plain HTTP, and loading certificates is slow.
         while process.poll() is None and time.monotonic() < deadline:
             with suppress(httpx.TransportError):
                 if http.get(f"http://127.0.0.1:{port}/readyz").is_success:

@@ -44,7 +44,7 @@ class Script:
 class ScriptedModel:
     def __init__(self, url: str) -> None:
         self.url = url
-        self.http = httpx.Client(base_url=url, trust_env=False, timeout=30)
+        self.http = httpx.Client(base_url=url, trust_env=False, timeout=30, verify=False)  # Plain HTTP.
         self.default = Script(self.http, "default")
         """Receives the requests that no script claims."""
 

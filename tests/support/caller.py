@@ -47,7 +47,10 @@ class Caller:
         # No connection is kept, so that a restart of the service leaves none stale.
         limits = httpx.Limits(max_connections=None, max_keepalive_connections=0)
         headers = {"authorization": f"Bearer {key}"} if key else {}
-        self.http = httpx.Client(base_url=url, headers=headers, timeout=90, limits=limits, trust_env=False)
+        # It speaks plain HTTP, and loading certificates is slow.
+        self.http = httpx.Client(
+            base_url=url, headers=headers, timeout=90, limits=limits, trust_env=False, verify=False
+        )
 
     def with_key(self, key):
         """The same service, as another key or token sees it. None sends no key."""

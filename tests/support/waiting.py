@@ -3,8 +3,9 @@ import time
 
 def wait_until(condition, what="the condition", timeout=60):
     """Polls `condition` and returns its first true value."""
-    deadline = time.monotonic() + timeout
+    began = time.monotonic()
     while not (value := condition()):
-        assert time.monotonic() < deadline, f"waited {timeout} s for {what}"
-        time.sleep(0.02)
+        waited = time.monotonic() - began
+        assert waited < timeout, f"waited {timeout} s for {what}"
+        time.sleep(min(0.02 + waited / 10, 0.25))  # Each look takes CPU time from what it waits for.
     return value
