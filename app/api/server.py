@@ -4,6 +4,7 @@ import gc
 import math
 import signal
 import socket
+import sys
 
 import structlog
 import uvicorn
@@ -52,8 +53,9 @@ def listen(host: str, port: int) -> socket.socket:
     listener = socket.create_server(
         (host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET, backlog=4096
     )
-    # Each connection inherits this. A close of ours would wait for the caller to take what is already written.
-    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_USER_TIMEOUT, round(SEND_TIMEOUT_S * 1000))
+    if sys.platform == "linux":
+        # Each connection inherits this. A close of ours would wait for the caller to take what is already written.
+        listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_USER_TIMEOUT, round(SEND_TIMEOUT_S * 1000))
     return listener
 
 
