@@ -91,7 +91,7 @@ def test_a_session_outlives_silence_and_a_restart_and_each_request_begins_with_t
 
 
 def test_a_missing_model_key_and_a_private_handler_fail_with_the_name_of_their_setting(start_service, receiver):
-    hooks = on("UserPromptSubmit", handler={"type": "http", "url": receiver.url})
+    hooks = on("SessionStart", handler={"type": "http", "url": receiver.url})
     run = start_service(ANTHROPIC_API_KEY=None).run([DONE], hooks)
     assert "RUNYARD_PRIVATE_HOSTS" in run.of_type("system", "hook_message")[0]["message"] and receiver.received == []
     assert run.error["code"] == "model_auth" and "ANTHROPIC_API_KEY" in run.error["message"]
