@@ -29,6 +29,7 @@ class Session(BaseModel):
     user: str | None
     forked_from: str | None
     active_run_id: str | None = Field(description="The run that it is busy with")
+    revision: int = Field(description="Grows with each change. Right after a run, it is the id of the run's last event")
     cost_usd: float | None
     usage: Json
     created_at: datetime
@@ -65,6 +66,7 @@ def _views(transaction: Transaction, rows: Sequence[Row]) -> list[Session]:
         Session(
             **{name: getattr(row, name) for name in ("id", "user", "forked_from", "created_at")},
             active_run_id=active.get(row.id),
+            revision=row.last_seq,
             cost_usd=totals[row.id].cost_usd,
             usage=totals[row.id].usage,
         )

@@ -314,6 +314,37 @@ async def test_work_that_is_stashed_in_a_linked_worktree_stays_and_so_does_the_s
     assert read(linked) == {"a.txt": "2", "new": "2", "src/b.txt": "4", ".gitignore": ".env\n"}
 
 
+async def test_a_stash_that_is_taken_out_again_after_a_catch_up_loses_no_edit(work, repository, tmp_path):
+    git(repository, "worktree", "add", linked := tmp_path / "linked")
+    fill(linked, {"a.txt": "mine"})
+    await (one := work(linked)).sent()
+    await one.shell("git stash")
+    for _ in range(2):
+        await one.mirror.bring_back(ended=False)
+        assert read(linked)["a.txt"] == "mine"
+    await one.shell("git stash pop; printf ' edited' >> a.txt")
+    await one.mirror.bring_back()
+    assert read(linked)["a.txt"] == "mine edited"
+
+
+async def test_while_changes_are_held_back_only_what_a_commit_holds_is_deleted(work, repository, monkeypatch):
+    monkeypatch.setenv("RUNYARD_MAX_FOLDER_MB", "1")
+    fill(repository, {"notes/new": "mine"})
+    await (one := work()).sent()
+    await one.shell("mkdir out; head -c 2000000 /dev/zero > out/x; mv notes a.txt out")
+    await one.mirror.bring_back()
+    assert read(repository)["notes/new"] == "mine" and "a.txt" not in read(repository)
+
+
+async def test_a_file_deleted_through_the_api_is_not_taken_for_a_killed_runs_work(work, folder):
+    fill(folder, {"a": "mine"})
+    await (one := work()).sent()
+    await one.shell("true")
+    await one.mirror.session.remove("a")
+    await (later := work(latest=True)).sent()
+    assert (read(folder), [*later.warnings]) == ({"a": "mine"}, ["session_changed"])
+
+
 @pytest.mark.parametrize("operation", ["merge", "rebase"])
 async def test_a_merge_is_concluded_by_the_agent_and_a_rebase_is_left_to_go_on_here(work, repository, operation):
     for start in (["-b", "other"], ["main"]):
@@ -340,22 +371,22 @@ async def test_what_is_too_large_or_cannot_be_fetched_holds_nothing_else_back(wo
     await (one := work()).sent()
     await one.shell(
         "printf 1 > src/a; mkdir src/target; head -c 2000000 /dev/zero > src/target/x; "
-        "rm gone; mv moved src/target; printf odd > $'\\xff'"
+        "rm gone; mv moved src/target; printf ! >> src/target/moved; printf odd > $'\\xff'"
     )
     await one.mirror.bring_back()
-    assert (read(folder), [*one.warnings]) == ({"src/a": "1", "moved": "moved"}, ["files_not_fetched"])
+    assert (read(folder), [*one.warnings]) == ({"src/a": "1", "gone": "0", "moved": "moved"}, ["files_not_fetched"])
     assert all(cause in one.warnings["files_not_fetched"] for cause in ("src/target (past the limit", "404"))
     later = work(latest=True)
     assert "src/target/x" in await later.sent()
-    await later.shell("rm src/target/x")
+    await later.shell("rm src/target/x $'\\xff'")
     await later.mirror.bring_back()
-    assert read(folder) == {"src/a": "1", "src/target/moved": "moved"}
+    assert read(folder) == {"src/a": "1", "src/target/moved": "moved!"}
 
 
 async def test_a_resume_fetches_what_was_left_and_sends_what_changed(work, folder):
     fill(folder, {"old/x": "1", "same": "1", "kind": "1"})
     await (first := work()).sent()
-    await first.shell("for n in $(seq 120); do echo $n > left$n; done")
+    await first.shell("for n in $(seq 120); do echo $n > left$n; done; touch -d tomorrow left1")
     subprocess.run("rm -r old kind; mkdir kind; echo 1 > kind/x", shell=True, cwd=folder, check=True)
     second = work(latest=True)
     assert await second.sent() == {"same", "kind/x", *(f"left{n + 1}" for n in range(120))}

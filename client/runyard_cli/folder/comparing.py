@@ -3,7 +3,6 @@
 import asyncio
 import tempfile
 from collections.abc import Iterable
-from datetime import datetime
 from pathlib import Path
 
 from runyard_client.plain import Json
@@ -41,20 +40,12 @@ async def differing(disk: Disk, session: Session, rows: list[Json], ledger: Ledg
     return [row for row in rows if row["path"] not in same]
 
 
-async def is_as_left_by(run_id: str, session: Session, ledger: Ledger) -> bool:
-    """Whether that run is the last thing that happened to the session. An upload leaves no event, only file times."""
-    last: Json = {}
-    async for event in session.events():
-        last = event
-    if last.get("run_id") != run_id or last["type"] != "run" or last["status"] not in ENDED:
-        return False
-    ended = datetime.fromisoformat(last["at"])
-    return not [
-        row
-        async for row in session.files()
-        if datetime.fromisoformat(row["modified"]) > ended
-        and row["version"] != ledger.get(row["path"], Shared(None)).version
-    ]
+async def is_as_left_by(run_id: str, session: Session) -> bool:
+    """Whether that run's end is the last thing that happened to the session."""
+    revision = (await session.get())["revision"]
+    async for last in session.events(max(revision - 1, 0)):
+        return bool(last["run_id"] == run_id and last["type"] == "run" and last["status"] in ENDED)
+    return False
 
 
 async def overrule(disk: Disk, session: Session, ledger: Ledger) -> set[str]:

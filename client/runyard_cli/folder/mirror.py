@@ -77,7 +77,7 @@ class Mirror:
         assert self.session
         async with self._lock:
             try:
-                outcome = await bring_back(Disk(self._root), self.session, self._record.ledger)
+                outcome = await bring_back(Disk(self._root), self.session, self._record.ledger, ended=ended)
                 self._record.withheld |= outcome.exposed
                 if ended and not (outcome.failed or outcome.unfetched):
                     self._record.owed = None
@@ -167,7 +167,7 @@ class Mirror:
         record = self._record
         if record.owed:
             await _require_idle(session)
-            if await is_as_left_by(record.owed, session, record.ledger):
+            if await is_as_left_by(record.owed, session):
                 if failure := await self._fetch(ended=True):
                     self._warn("files_not_fetched", failure)
                 return

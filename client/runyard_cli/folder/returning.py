@@ -54,7 +54,8 @@ class _Change:
     source: Path | None = None
 
 
-async def bring_back(disk: Disk, session: Session, ledger: Ledger) -> Outcome:
+async def bring_back(disk: Disk, session: Session, ledger: Ledger, *, ended: bool) -> Outcome:
+    before = dict(ledger)
     rows = {row["path"]: row async for row in session.files()}
     news, in_repository = touched(rows.values(), ledger), _repositories(disk, rows)
     wanted = {row["path"]: row for row in news if disk.may_write(row["path"]) and not in_repository(row["path"])}
@@ -70,19 +71,25 @@ async def bring_back(disk: Disk, session: Session, ledger: Ledger) -> Outcome:
         for path, status in missing.items():
             (outcome.unfetched if status == 404 else outcome.failed)[path] = f"the service answered {status}"
         wanted = {path: row for path, row in wanted.items() if path not in missing}
-        # A file that seems deleted may have been moved to a place that does not come back yet.
-        sizes = {row["size"] for row in incoming if row["path"] not in wanted and row["kind"] != FOLDER}
-        gone = [path for path in ledger if path not in rows and not (sizes and _size(disk, path) in sizes)]
+        gone = [path for path in ledger if path not in rows]
+        if gone and len(wanted) < len(incoming):  # They may have been moved to a place that does not come back yet.
+            gone = await asyncio.to_thread(_restorable, disk, gone)
         shelves = await _shelves(session, [*incoming, *(rows[path] for path in outcome.refused)])
-        await asyncio.to_thread(_Merge(disk, ledger, outcome).run, wanted, sources, gone, shelves)
-    return outcome
+        if await asyncio.to_thread(_Merge(disk, ledger, outcome, ended).run, wanted, sources, gone, shelves):
+            return outcome
+    ledger.clear()
+    ledger.update(before)
+    return Outcome()
 
 
-def _size(disk: Disk, path: str) -> int | None:
-    """None for git's own files, whose removals must come with the rest of the history."""
-    with suppress(OSError):
-        return None if is_history(path) else (disk.root / path).lstat().st_size
-    return None
+def _restorable(disk: Disk, paths: list[str]) -> list[str]:
+    """Those that a commit holds, and git's own files, whose removals must come with the rest of the history."""
+    if not disk.history:
+        return []
+    only_here = {path.rstrip("/") for path in git.uncommitted(disk.root)}
+    kept = {path for path in paths if not (is_history(path) or only_here.isdisjoint([path, *parents(path)]))}
+    kept |= {folder for path in kept for folder in parents(path)}
+    return [path for path in paths if path not in kept]
 
 
 async def _shelves(session: Session, rows: list[Json]) -> set[str]:
@@ -109,13 +116,14 @@ def _repositories(disk: Disk, paths: Iterable[str]) -> Callable[[str], bool]:
 
 
 class _Merge:
-    def __init__(self, disk: Disk, ledger: Ledger, outcome: Outcome) -> None:
-        self._disk, self._ledger, self._outcome = disk, ledger, outcome
+    def __init__(self, disk: Disk, ledger: Ledger, outcome: Outcome, ended: bool) -> None:
+        self._disk, self._ledger, self._outcome, self._ended = disk, ledger, outcome, ended
         self._guarded: set[str] = set()
         # No branch may name a missing object.
         self._history_waits = any(map(is_history, outcome.unfetched | outcome.failed))
 
-    def run(self, wanted: dict[str, Json], sources: dict[str, Path], gone: list[str], shelves: set[str]) -> None:
+    def run(self, wanted: dict[str, Json], sources: dict[str, Path], gone: list[str], shelves: set[str]) -> bool:
+        """False where all is put off, since a run that goes on may yet take its stash out again."""
         # A folder's content goes before the folder does, and comes after it. Objects come before the refs to them.
         changes = [_Change(path, None) for path in sorted(gone, reverse=True)]
         for path in sorted(wanted, key=lambda path: (not path.startswith(git.OBJECTS), path)):
@@ -134,6 +142,8 @@ class _Merge:
         stranded = self._outcome.history_kept or self._history_waits or not shelves <= wanted.keys()
         if shelves and stranded and self._disk.history:
             self._guarded = git.uncommitted(self._disk.root)
+        if self._guarded and not self._ended:
+            return False
         bearing = (each for each in changes if each.path == git.INDEX or each.path.casefold().endswith(".gitignore"))
         before = unignored(self._disk) if any(each.state != self._known(each.path) for each in bearing) else None
         for change in changes:
@@ -141,6 +151,7 @@ class _Merge:
         if before is not None:
             now = unignored(self._disk) - before
             self._outcome.exposed = {path for path in now if self._disk.state(path) != self._known(path)}
+        return True
 
     def _harmless(self, path: str, source: Path) -> bool:
         return not (source.is_symlink() and self._disk.leads_out(path, os.readlink(source)))
