@@ -95,7 +95,7 @@ class AgentClient:
         """None is the service's default, from the next prompt on."""
         if model:
             await self._change(model=model)
-        self.options = replace(self.options, model=model)
+        self.options = replace(self.options, model=model or "default")
 
     def _active(self) -> list[Run]:
         return [run for run in self._unread if not run.ended]

@@ -164,9 +164,12 @@ async def test_a_conversation_goes_on_after_an_interrupt_with_another_model(conn
         await client.query((script := model.script([DONE])).marker)
         second = [message async for message in client.receive_response()][-1]
         assert await client.session.read("b.txt") == b"second"
+        await client.set_model(None)
+        await client.query(script.marker)
+        assert not [message async for message in client.receive_response()][-1].is_error
     assert withdrawn.is_set()
     assert (first.is_error, second.is_error, second.session_id) == (True, False, first.session_id)
-    assert script.requests()[0]["body"]["model"].startswith("claude-haiku-4-5")
+    assert [request["body"]["model"].split("-")[1] for request in script.requests()] == ["haiku", "opus"]
 
 
 @pytest.mark.parametrize("base", [TypedDict, typing_extensions.TypedDict])

@@ -16,6 +16,9 @@ from app.runner.plan import Pinned, Plan
 from app.store import profiles, secrets
 from app.store.database import Transaction
 
+DEFAULT_MODEL = "default"
+"""As if no model were named, even in a follow-up."""
+
 _NOT_INHERITED = "The session's last run had this. A follow-up that sends options must send it again to keep it."
 
 
@@ -30,8 +33,11 @@ class Planner:
         """Raises a problem that names each field at fault."""
         given, workspace = request.options, request.workspace
         chosen = {name: getattr(given, name) for name in given.model_fields_set - SESSION_CHOICE}
+        new_model = bool(request.profile) or given.model == DEFAULT_MODEL
+        if given.model == DEFAULT_MODEL:
+            del chosen["model"]
         options, profile, read_only = Options().model_copy(update=chosen), None, workspace.read_only
-        if previous and not chosen and not request.profile:
+        if previous and not chosen and not new_model:
             options, profile, budget_asked = previous.options, previous.profile, previous.budget_asked
         else:
             options = self.node.credentials(self.tenant).with_sealed_values(options)
@@ -41,7 +47,7 @@ class Planner:
         if previous and "read_only" not in workspace.model_fields_set:
             read_only = previous.read_only
         if previous:
-            options = _continuing(options, previous.options, new_profile=bool(request.profile))
+            options = _continuing(options, previous.options, new_model=new_model)
         options = self._with_defaults(options)
         plan = Plan(
             options=options,
@@ -108,12 +114,12 @@ def _named_model(options: Options) -> str | None:
     return options.model or (options.settings.model if options.settings else None)
 
 
-def _continuing(options: Options, previous: Options, *, new_profile: bool) -> Options:
+def _continuing(options: Options, previous: Options, *, new_model: bool) -> Options:
     """What a follow-up keeps even where it sends options."""
     kept: Json = {}
     if options.system_prompt is None and previous.system_prompt is not None:
         kept["system_prompt"] = previous.system_prompt
-    if not (_named_model(options) or new_profile):
+    if not (_named_model(options) or new_model):
         kept["model"] = previous.model  # Or the history would go to a provider that nobody chose for it.
     return options.model_copy(update=kept)
 

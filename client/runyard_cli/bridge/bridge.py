@@ -214,7 +214,7 @@ class Bridge:
         model = None if request.get("model") == "default" else request.get("model")
         if model:
             await self._change(model=model)
-        self._options["model"] = model
+        self._options["model"] = model or "default"
         return {"model": model}
 
     async def _set_permission_mode(self, request: Json) -> Json:
