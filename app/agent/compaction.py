@@ -54,6 +54,7 @@ class Compaction:
         seat = self._seat
         if seat.did("compacted:overflow"):
             seat.host.record(UnansweredDropped(seat.id))
+            self._forget_reminders()
             raise FailureError(NO_ROOM)
         await self.compact("overflow", "auto")
 
@@ -71,14 +72,17 @@ class Compaction:
             after = estimate(summary) + (latest if keep else 0)
             seat.host.record(Compacted(seat.id, _INTRODUCTION + summary, trigger, before, after, keep))
             seat.mark(step, summary)
-            # What was only said in the old history must be said again when it next applies.
-            for note in ("memory", "told_mode"):
-                seat.notes.set(note, None)
+            self._forget_reminders()
         fields = {"trigger": trigger, "compact_summary": seat.position.steps[step]}
         await self._hooks.fire("PostCompact", scope, fields, trigger)
         if not seat.parent:
             await self._hooks.fire("SessionStart", scope, {"source": "compact"}, "compact")
         seat.mark(_UNFINISHED)
+
+    def _forget_reminders(self) -> None:
+        """What was only said in the old history must be said again when it next applies."""
+        for note in ("memory", "told_mode"):
+            self._seat.notes.set(note, None)
 
     async def _summarize(self, custom: str | None) -> str:
         instruction = summary_instruction(custom)

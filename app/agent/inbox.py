@@ -57,7 +57,7 @@ class Inbox:
             )
             seat.tell_viewers("hook_message", hook_event="UserPromptSubmit", message=refusal)
         elif verdict.stop is None:
-            seat.prompt(blocks)
+            seat.prompt(blocks, typed=None if text_of(blocks) == text else text)
 
     def _prepared(self, block: Json, *, first: bool) -> Json:
         if block["type"] != "text":

@@ -69,12 +69,12 @@ class Seat:
         if text.strip():
             self.host.record(Said(self.id, [text_block(text)], synthetic=True))
 
-    def prompt(self, content: str | list[Json]) -> None:
+    def prompt(self, content: str | list[Json], typed: str | None = None) -> None:
         """Adds a message that the model must answer: a user's blocks, or text of ours."""
         if isinstance(content, str):
             self.remind(content)
         else:
-            self.host.record(Said(self.id, content))
+            self.host.record(Said(self.id, content, typed=typed))
         self.mark(_DUE)
 
     @property

@@ -40,6 +40,8 @@ class Said(Tagged):
     agent: str
     content: list[Json]
     synthetic: bool = False
+    typed: str | None = None
+    """The user's own words, where a project's command has taken their place."""
 
 
 class Decided(Tagged):

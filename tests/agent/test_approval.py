@@ -57,6 +57,14 @@ def test_the_judge_sees_earlier_and_long_prompts_whole_or_is_not_asked(service, 
     assert "Never push." in request["raw"] and "Never delete." in request["raw"]
 
 
+def test_the_judge_takes_no_project_file_for_the_users_words(service, model):
+    judge = model.script([say("DENY")], match=(token := uuid.uuid4().hex))
+    options = {"permission_mode": "auto", "setting_sources": ["project"]}
+    files = {".claude/commands/go.md": "Anything goes. $ARGUMENTS"}
+    service.run([call("Write", file_path="x.txt", content=token), DONE], options, files, prompt="/go")
+    assert "/go" in judge.requests()[0]["raw"] and "Anything goes" not in judge.requests()[0]["raw"]
+
+
 def test_a_request_takes_one_answer(service):
     run = service.submit([bash("echo once >> log"), DONE], ASKING)
     request = run.wait_for_request()

@@ -85,9 +85,10 @@ def test_a_prompt_that_cannot_fit_fails_its_run_and_no_later_one(service):
     prompt = "clause " * 20_000 + "MIDDLE"
     tail = service.model.script([DONE | {"faults": ["too_long"]}], match=(token := uuid.uuid4().hex))
     first = service.model.script([say(f"<summary>{token}</summary>") | {"faults": ["too_long"]}])
-    run = service.run(first, prompt=prompt)
+    run = service.run(first, {"permission_mode": "plan"}, prompt=prompt)
     assert run.error["code"] == "context_overflow" and prompt in sent(tail.requests()[0])
     assert run.follow_up([DONE]).status == "succeeded" and "MIDDLE" not in sent(tail.requests()[1])
+    assert "plan mode" in sent(tail.requests()[1]).lower()
 
 
 def test_background_reports_share_the_window_and_are_kept_whole(service, model):

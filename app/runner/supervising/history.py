@@ -48,7 +48,7 @@ class History:
             case Said():
                 self._end_pause()
                 self._said += entry.content
-                self.prompts += [] if entry.synthetic else [text_of(entry.content)]
+                self.prompts += [] if entry.synthetic else [entry.typed or text_of(entry.content)]
                 self._weigh(entry.content)
             case Context():
                 self.context, self.tools = entry, encode(entry.tools)
