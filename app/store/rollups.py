@@ -62,11 +62,10 @@ run_usage = sa.Table(
 
 # The order makes Postgres walk the index, which lets it drop the entries of rows that were rolled up before.
 _DUE = sa.select(ledger.c.id).where(PENDING, ledger.c.state != "open").order_by(ledger.c.tenant)
-_TAKE = (
-    ledger.update()
-    .where(ledger.c.id.in_(_DUE.limit(BATCH).correlate(None)))
-    .values(rolled_up=True)
-    .returning(*(value.label(f"its_{name}") for name, value in (DIMENSIONS | MEASURES).items()))
+_TAKE = ledger.update().where(ledger.c.id.in_(_DUE.limit(BATCH).correlate(None))).values(rolled_up=True)
+# A statement of its own, since in a RETURNING clause SQLite 3.40 takes `cost IS NULL` for false.
+_TAKEN = sa.select(*(value.label(f"its_{name}") for name, value in (DIMENSIONS | MEASURES).items())).where(
+    ledger.c.id.in_(sa.bindparam("ids", expanding=True))
 )
 
 
@@ -77,7 +76,8 @@ def due(transaction: Transaction) -> bool:
 def roll_up(transaction: Transaction) -> int:
     """Takes up to `BATCH` rows, and returns how many."""
     transaction.lock("runyard.rollups")
-    rows = [dict(zip(DIMENSIONS | MEASURES, row, strict=True)) for row in transaction.execute(_TAKE)]
+    ids = transaction.execute(_TAKE.returning(ledger.c.id)).scalars().all()
+    rows = [dict(zip(DIMENSIONS | MEASURES, row, strict=True)) for row in transaction.execute(_TAKEN, {"ids": ids})]
     for table in (day_usage, run_usage) if rows else ():
         sums: dict[tuple[Any, ...], Json] = {}
         for row in rows:

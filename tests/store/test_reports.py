@@ -79,6 +79,14 @@ def test_any_period_and_grouping_sums_to_what_the_requests_cost(transaction, req
         assert (dict(found), len(found)) == (dict(expected), len(expected)), (wanted, groups)
 
 
+def test_a_request_with_no_price_is_still_counted_once_it_is_rolled_up(transaction):
+    row = {"id": new_id("use"), "tenant": "a", "run_id": "r", "session_id": "s", "model": "x", "purpose": "turn"}
+    transaction.execute(ledger.insert(), row | {"state": "settled", "reserved": 0, "cost": None, "at": now()})
+    assert rollups.roll_up(transaction) == 1
+    for groups in ([], ["user"]):
+        assert [row.unpriced for row in usage.page(transaction, usage.UsageFilter("a"), groups, (), 9)] == [1]
+
+
 def test_a_budget_counts_its_own_period_in_utc(transaction, requests):
     at = datetime(2026, 2, 2, 23, tzinfo=UTC)
     month, day = spend.caps("a", {"monthly_usd": 1, "user_daily_usd": 1}, "ann", at)
