@@ -162,7 +162,8 @@ def test_a_tenants_model_key_stands_in_for_the_operators(service, tenant):
     assert error["code"] == "model_auth" and "tenant's own" in error["message"]
     assert "that-the-model-refuses" not in database_dump(service)
     tenant.put("/model-key", {"value": f"{API_KEY}\n"})
-    assert tenant.run([DONE]).status == "succeeded"
+    run = tenant.run([DONE])
+    assert run.status == "succeeded", run.error
     tenant.delete("/model-key")
     assert not tenant.get("/me")["tenant"]["has_model_key"]
 
