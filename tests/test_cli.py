@@ -60,3 +60,5 @@ def test_a_missing_or_wrong_model_key_fails_the_run_and_names_the_setting(start_
     run = start_service(ANTHROPIC_API_KEY=key).run([DONE])
     assert (run.status, run.get()["cost_usd"]) == ("failed", 0)
     assert "ANTHROPIC_API_KEY" in run.error["message"]
+    [logged] = [line for line in run.caller.log.splitlines() if "run failed" in line]
+    assert run.id in logged and run.error["code"] in logged

@@ -35,6 +35,7 @@ NOTE_TIME_S = 15
 """How often a run stores the time that it has used, and so the most that a crash of the service gives it back."""
 
 _LAPSED = Notice("recovered", {"reason": "its node could not reach the database in time", "cause": "lease"})
+_FAULTS_OF_THE_NODE = ("sandbox_failed", "storage_failed", "blobs_unavailable")
 _REPORTS = msgspec.json.Decoder(Report)
 _logger = structlog.get_logger()
 
@@ -85,6 +86,10 @@ class Supervisor:
             manifest = await self._files.final_checkpoint()
         except (WorkspaceError, OSError) as error:
             manifest, stop = None, _workspace_failure(error)
+        if isinstance(stop, Ending) and stop.failure and stop.failure.code != "interrupted":
+            # Other messages may quote the run's own text.
+            cause = stop.failure.message if stop.failure.code in _FAULTS_OF_THE_NODE else None
+            _logger.warning("run failed", run_id=self._run.id, code=stop.failure.code, cause=cause)
         await self._journal.result_of(partial(self._settle, stop, manifest), first=admission.lock)
 
     async def _until_stopped(self) -> Stop:
