@@ -1,4 +1,7 @@
 import pytest
+from runyard_client import Runyard
+
+from tests.client.folders import Work
 
 
 @pytest.fixture(autouse=True)
@@ -18,3 +21,9 @@ def connected(service, monkeypatch):
 def folder(tmp_path):
     (tmp_path / "work").mkdir()
     return tmp_path / "work"
+
+
+@pytest.fixture
+async def work(connected, model, folder):
+    async with Runyard() as runyard:
+        yield lambda at=folder, **choice: Work(runyard, model, at, **choice)
