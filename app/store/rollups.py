@@ -62,7 +62,12 @@ run_usage = sa.Table(
 
 # The order makes Postgres walk the index, which lets it drop the entries of rows that were rolled up before.
 _DUE = sa.select(ledger.c.id).where(PENDING, ledger.c.state != "open").order_by(ledger.c.tenant)
-_TAKE = ledger.update().where(ledger.c.id.in_(_DUE.limit(BATCH).correlate(None))).values(rolled_up=True)
+_TAKE = (
+    ledger.update()
+    .where(ledger.c.id.in_(_DUE.limit(BATCH).correlate(None)))
+    .values(rolled_up=True)
+    .returning(ledger.c.id)
+)
 # A statement of its own, since in a RETURNING clause SQLite 3.40 takes `cost IS NULL` for false.
 _TAKEN = sa.select(*(value.label(f"its_{name}") for name, value in (DIMENSIONS | MEASURES).items())).where(
     ledger.c.id.in_(sa.bindparam("ids", expanding=True))
@@ -76,7 +81,7 @@ def due(transaction: Transaction) -> bool:
 def roll_up(transaction: Transaction) -> int:
     """Takes up to `BATCH` rows, and returns how many."""
     transaction.lock("runyard.rollups")
-    ids = transaction.execute(_TAKE.returning(ledger.c.id)).scalars().all()
+    ids = transaction.execute(_TAKE).scalars().all()
     rows = [dict(zip(DIMENSIONS | MEASURES, row, strict=True)) for row in transaction.execute(_TAKEN, {"ids": ids})]
     for table in (day_usage, run_usage) if rows else ():
         sums: dict[tuple[Any, ...], Json] = {}
