@@ -111,7 +111,7 @@ FIGURES = {
     "Searches for one WebSearch": constants("runner.supervising.asking", "SEARCHES_PER_CALL"),
     "The prompts that `auto` mode's judge sees": constants("runner.supervising.asking", "JUDGED_PROMPT_CHARS"),
     "A tool call's input": constants("gateway.replay", "MAX_INPUT_DEPTH"),
-    "Images and PDF pages in a request": constants("runner.supervising.history", "MOST_MEDIA_ITEMS MOST_MEDIA_BYTES"),
+    "Images and PDF pages in a request": constants("protocol.sizes", "MOST_MEDIA_ITEMS MOST_MEDIA_BYTES"),
     "A call": constants("mcp_connection", "CALL_TIMEOUT_S"),
     "The handshake, and then the list of tools": constants("mcp_connection", "START_TIMEOUT_S MIN_START_TIMEOUT_S"),
     "One message": constants("mcp_connection", "MAX_MESSAGE_BYTES"),

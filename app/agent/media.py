@@ -11,6 +11,7 @@ import zlib
 from typing import TYPE_CHECKING
 
 from app.protocol.base import Json
+from app.protocol.sizes import MOST_MEDIA_ITEMS
 
 if TYPE_CHECKING:
     from PIL.Image import Image
@@ -18,7 +19,6 @@ if TYPE_CHECKING:
 
 PDF = "application/pdf"
 MAX_PDF_BYTES = 10 << 20
-MAX_PDF_PAGES = 100
 MAX_IMAGE_BYTES = 3_750_000
 """5 MB as base64, the lowest limit among the providers."""
 MAX_IMAGE_SIDE = 2000
@@ -108,8 +108,8 @@ def _shrunk(image: "Image") -> tuple[str, bytes]:
 def pdf_block(data: bytes) -> Json:
     if len(data) > MAX_PDF_BYTES:
         raise ValueError(f"the PDF is over {MAX_PDF_BYTES >> 20} MiB")
-    if (count := page_count(data)) > MAX_PDF_PAGES:
-        raise ValueError(f"the PDF has {count} pages, and the most is {MAX_PDF_PAGES}")
+    if (count := page_count(data)) > MOST_MEDIA_ITEMS:
+        raise ValueError(f"the PDF has {count} pages, and the most is {MOST_MEDIA_ITEMS}")
     # The history counts pages towards the API's limit by this, as the supervisor must not parse a run's files.
     return _block("document", PDF, data) | {"context": f"Pages: {count}"}
 

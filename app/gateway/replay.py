@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from app.gateway.sse import parse
 from app.protocol.base import Json
 from app.protocol.bounded import nests_beyond
+from app.protocol.sizes import MAX_TOOL_NAME
 
 MAX_INPUT_DEPTH = 100
 
@@ -27,7 +28,7 @@ def call_id(given: object, taken: set[str], history: Sequence[bytes]) -> str:
 
 
 def call_name(given: object) -> str:
-    return re.sub(r"[^a-zA-Z0-9_-]", "_", str(given or "unnamed")[:128])
+    return re.sub(r"[^a-zA-Z0-9_-]", "_", str(given or "unnamed")[:MAX_TOOL_NAME])
 
 
 def call_input(streamed: str, at_start: object) -> Json:

@@ -8,7 +8,7 @@ from typing import Any
 from app.permissions.rules import OLD_NAMES, RuleError
 
 MAX_MATCHER_LENGTH = 1000
-_NAME_LENGTH = 64
+_USUAL_NAME_LENGTH = 64
 _MAX_WAYS = 1_000_000
 _NAMES = re.compile(r"[\w\s|,-]+")
 
@@ -54,6 +54,6 @@ def _ways(sequence: Any) -> int:
             case "MAX_REPEAT" | "MIN_REPEAT" | "POSSESSIVE_REPEAT":
                 least, most, body = operand
                 each = _ways(body)
-                ways = least + sum(each**count for count in range(min(most, _NAME_LENGTH) + 1))
+                ways = least + sum(each**count for count in range(min(most, _USUAL_NAME_LENGTH) + 1))
         total = min(total * ways, _MAX_WAYS)
     return total

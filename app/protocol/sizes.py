@@ -1,8 +1,13 @@
-"""Sizes in tokens, for budgets and for knowing when to compact."""
+"""What a model request may hold, and sizes in tokens, for budgets and for knowing when to compact."""
 
 from typing import Any
 
 from app.protocol.base import Json
+
+MAX_TOOL_NAME = 128
+MOST_MEDIA_BYTES = 16_000_000
+MOST_MEDIA_ITEMS = 100
+"""Images and PDF pages. Both limits leave a request within what every model and platform takes."""
 
 _IMAGE_TOKENS = 5_000
 _MOST_PDF_TOKENS = 300_000

@@ -6,7 +6,8 @@ from hypothesis import strategies as st
 
 from app.protocol.base import text_block
 from app.protocol.log import MAIN, Compacted, Context, Reply, Returned, Said, ThinkingDropped
-from app.runner.supervising.history import MOST_MEDIA_BYTES, History, abridged
+from app.protocol.sizes import MOST_MEDIA_BYTES
+from app.runner.supervising.history import History, abridged
 from app.scripted.rules import rejection
 from tests.agent.test_media import block, image
 

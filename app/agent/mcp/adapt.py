@@ -11,12 +11,11 @@ from typing import TYPE_CHECKING, Any
 from urllib.parse import unquote
 
 from app.protocol.base import Json
+from app.protocol.sizes import MAX_TOOL_NAME
 from app.schemas import compile_schema
 
 if TYPE_CHECKING:
     from jsonschema_rs import Validator
-
-MAX_NAME = 128
 
 _NOT_IN_A_NAME = re.compile(r"[^a-zA-Z0-9_-]")
 _PROPERTY = re.compile(r"[a-zA-Z0-9_.-]{1,64}")
@@ -29,8 +28,8 @@ def offered_names(originals: list[str]) -> dict[str, str]:
     uses = Counter(plain.values())
     return {
         original: name
-        if len(name) <= MAX_NAME and (name == original or uses[name] == 1)
-        else f"{name[: MAX_NAME - 9]}_{hashlib.sha256(original.encode()).hexdigest()[:8]}"
+        if len(name) <= MAX_TOOL_NAME and (name == original or uses[name] == 1)
+        else f"{name[: MAX_TOOL_NAME - 9]}_{hashlib.sha256(original.encode()).hexdigest()[:8]}"
         for original, name in plain.items()
     }
 

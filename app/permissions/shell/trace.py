@@ -13,12 +13,12 @@ from app.permissions.shell.programs import FLAG_SENSITIVE, WRITERS, Descent, Kin
 from app.permissions.shell.syntax import MAX_BYTES, MAX_DEPTH, RESERVED, Command, parse
 from app.permissions.shell.words import Word, literal
 from app.permissions.shell.wrappers import approvable, program_of, started_by
+from app.protocol.paths import MAX_PATH_BYTES
 
 MAX_FOLDERS = 8
 MAX_PROGRAMS = 2000
 MAX_GLOBS = 200
 MAX_PATHS = 10_000
-MAX_PATH_LENGTH = 4096
 
 Access = Literal["list", "read", "write"]
 Folders = frozenset[str | None]
@@ -39,7 +39,7 @@ class Touch(NamedTuple):
 
     @classmethod
     def of(cls, access: Access, path: str, disk: Disk, descends: Descent = "no") -> "Touch":
-        if len(path) > MAX_PATH_LENGTH:
+        if len(path) > MAX_PATH_BYTES:
             return cls(access, None, None)
         return cls(access, normal(path), disk.realpath(path), descends)
 

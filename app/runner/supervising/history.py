@@ -11,16 +11,12 @@ from msgspec.json import decode, encode
 
 from app.protocol.base import Json, text_block, text_of
 from app.protocol.log import Compacted, Context, Entry, Reply, Returned, Said, ThinkingDropped, UnansweredDropped
-from app.protocol.sizes import estimate, reported
+from app.protocol.sizes import MOST_MEDIA_BYTES, MOST_MEDIA_ITEMS, estimate, reported
 
 _THINKING = ("thinking", "redacted_thinking")
 _NO_RESULT = "This call was interrupted and has no result. It may or may not have had an effect."
 _SHED = "[An image or PDF was here, but a request can hold only so many. Read it again if you need it.]"
 _PAGES = re.compile(r"Pages: ([0-9]{1,6})")
-
-MOST_MEDIA_BYTES = 16_000_000
-MOST_MEDIA_ITEMS = 100
-"""Images and PDF pages. Both limits leave a request within what every model and platform takes."""
 
 
 class History:
