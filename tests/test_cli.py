@@ -7,6 +7,7 @@ import pytest
 
 from app.demo.launch import StartError, free_port
 from tests.support.steps import DONE
+from tests.support.waiting import wait_until
 
 
 def refusal(start_service, **settings):
@@ -60,5 +61,5 @@ def test_a_missing_or_wrong_model_key_fails_the_run_and_names_the_setting(start_
     run = start_service(ANTHROPIC_API_KEY=key).run([DONE])
     assert (run.status, run.get()["cost_usd"]) == ("failed", 0)
     assert "ANTHROPIC_API_KEY" in run.error["message"]
-    [logged] = [line for line in run.caller.log.splitlines() if "run failed" in line]
+    [logged] = wait_until(lambda: [line for line in run.caller.log.splitlines() if "run failed" in line], "the log")
     assert run.id in logged and run.error["code"] in logged

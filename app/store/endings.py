@@ -22,7 +22,7 @@ _NEVER_RAN = "The run was interrupted before this call began, so it did nothing.
 _CUT_SHORT = "The run was interrupted during this call. It may have had an effect: check before you repeat it."
 
 
-def end(transaction: Transaction, run: Row, ending: Ending, manifest: str | None = None) -> None:
+def end(transaction: Transaction, run: Row, ending: Ending, manifest: str | None = None) -> Status:
     """Ends a locked run and admits the next. Take the admission lock first."""
     if run.cancelled:
         ending = CANCELLED
@@ -57,6 +57,7 @@ def end(transaction: Transaction, run: Row, ending: Ending, manifest: str | None
     if following and following[0].first_seq > run.first_seq:
         runs.update(transaction, following[0].id, ready_at=following[0].created_at)
     admission.admit(transaction)
+    return status
 
 
 def _close_calls(calls: Sequence[Row], *, deferred: bool) -> Iterator[Entry]:

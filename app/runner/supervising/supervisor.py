@@ -12,7 +12,7 @@ import structlog
 from app.protocol.cell import Cell, Quota
 from app.protocol.channel import BadFrameError, Channel
 from app.protocol.frames import Ending, Failure, FailureError, Report, Tell
-from app.protocol.log import Checkpointed, Logged, Notice
+from app.protocol.log import Checkpointed, Logged, Notice, Status
 from app.runner.confining.workers import Worker
 from app.runner.node import Node
 from app.runner.plan import Plan
@@ -86,11 +86,11 @@ class Supervisor:
             manifest = await self._files.final_checkpoint()
         except (WorkspaceError, OSError) as error:
             manifest, stop = None, _workspace_failure(error)
-        if isinstance(stop, Ending) and stop.failure and stop.failure.code != "interrupted":
+        status = await self._journal.result_of(partial(self._settle, stop, manifest), first=admission.lock)
+        if status == "failed" and isinstance(stop, Ending) and (failure := stop.failure):
             # Other messages may quote the run's own text.
-            cause = stop.failure.message if stop.failure.code in _FAULTS_OF_THE_NODE else None
-            _logger.warning("run failed", run_id=self._run.id, code=stop.failure.code, cause=cause)
-        await self._journal.result_of(partial(self._settle, stop, manifest), first=admission.lock)
+            cause = failure.message if failure.code in _FAULTS_OF_THE_NODE else None
+            _logger.warning("run failed", run_id=self._run.id, code=failure.code, cause=cause)
 
     async def _until_stopped(self) -> Stop:
         try:
@@ -155,7 +155,8 @@ class Supervisor:
             proxying = self._node.outbound.proxy(await worker.accept_egress(), hosts, self._files.audit_egress)
             self._link.start(proxying).add_done_callback(lambda _: room.release())
 
-    def _settle(self, stop: Stop, manifest: str | None, transaction: Transaction) -> None:
+    def _settle(self, stop: Stop, manifest: str | None, transaction: Transaction) -> Status | None:
+        """Returns the run's final status, if it has ended."""
         run = runs.get(transaction, self._run.id)
         runs.update(transaction, run.id, active_s=self._run.active_s + self._clock.active_s)
         # News that the worker never saw, such as a last message, sends a run that thought itself done back to work.
@@ -172,7 +173,8 @@ class Supervisor:
             why = [_LAPSED if self._lapsed else Notice("recovered", {"reason": pause.crash})]
             _logger.warning("worker crashed", run_id=run.id, **why[0].fields)
         admission.release(transaction, run, *why, parked=pause.parked and informed and run.status == "waiting")
-        return admission.admit(transaction)
+        admission.admit(transaction)
+        return None
 
 
 def _workspace_failure(error: WorkspaceError | OSError) -> Ending:
