@@ -15,8 +15,8 @@ from pathlib import Path
 
 from app.protocol.log import ENDED
 from app.scripted.client import ScriptedModel, scripted_model
+from tests.support.forked import ForkedService
 from tests.support.postgres import Postgres
-from tests.support.service import Service
 from tests.support.steps import DONE, call, together
 from tests.support.waiting import wait_until
 
@@ -52,7 +52,7 @@ def race(model: ScriptedModel, runs: int, kills: int, database_url: str | None) 
         settings = {"models_file": home / "models.toml", "max_runs": runs, "database_url": database_url}
         if database_url:
             settings["blob_url"] = (home / "blobs").as_uri()
-        nodes = [stack.enter_context(Service(model, **settings)).start() for _ in range(2 if database_url else 1)]
+        nodes = [stack.enter_context(ForkedService(model, **settings)).start() for _ in range(2 if database_url else 1)]
 
         limit = runs * USD_A_RUN
         tenant = nodes[0].post("/tenants", {"name": "racing", "limits": {"monthly_usd": float(limit)}})

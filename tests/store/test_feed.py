@@ -81,11 +81,12 @@ async def test_deltas_come_before_their_reply_and_only_from_its_start(feeds, app
             assert await read_to(late, 1) == [stored]
 
 
-async def test_a_follower_that_never_reads_holds_little_and_loses_only_deltas(feeds, append):
+async def test_a_follower_that_never_reads_holds_little_and_loses_only_deltas(feeds, append, monkeypatch):
+    monkeypatch.setattr(feeding, "BUFFER_BYTES", 200_000)
     with feeds.follow("s", 0, deltas=True) as feed:
         tracemalloc.start()
         feeds.relay("s", deltas("message_start"))
-        for _ in range(100_000):
+        for _ in range(5_000):
             feeds.relay("s", deltas("content_block_delta"))
         held, _ = tracemalloc.get_traced_memory()
         tracemalloc.stop()

@@ -6,7 +6,15 @@ from tests.agent.reference.cases import CASES
 from tests.conformance import checking
 from tests.conformance import test_cases as conformance
 
-ASKING = [case for case in (*CASES, *checking.load_cases()) if case.get("callbacks")]
+
+def sorts_commands(case):
+    """Such a case lists commands to be refused, and each of its many wake-ups would be like the last."""
+    answer = case["callbacks"].get("can_use_tool", {})
+    refusing = len(case["callbacks"]) == 1 and isinstance(answer, dict) and answer.keys() == {"behavior", "message"}
+    return refusing and (case in CASES or case["name"].startswith("permissions-bash/"))
+
+
+ASKING = [case for case in (*CASES, *checking.load_cases()) if case.get("callbacks") and not sorts_commands(case)]
 
 
 @pytest.mark.parametrize("case", CASES, ids=lambda case: case["name"])
