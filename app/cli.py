@@ -6,7 +6,7 @@ from typing import Annotated, Literal
 import typer
 
 from app.commands.access import key_commands, tenant_commands
-from app.commands.launch import load_settings, run
+from app.commands.launch import leave_garbage, load_settings, run
 
 main = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
 main.add_typer(tenant_commands, name="tenants")
@@ -35,6 +35,7 @@ def serve(
 @main.command()
 def doctor() -> None:
     """Check the database, the sandbox, ripgrep and each model provider. It makes one small request of each."""
+    leave_garbage()
     from app.commands.doctor import examine
 
     raise typer.Exit(0 if run(examine(load_settings())) else 1)

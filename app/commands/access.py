@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated, Any, TypeVar
 
 import typer
 
-from app.commands.launch import fail, load_settings, run
+from app.commands.launch import fail, leave_garbage, load_settings, run
 
 if TYPE_CHECKING:
     from app.protocol.base import Shape
@@ -17,8 +17,10 @@ ShapeT = TypeVar("ShapeT", bound="Shape")
 BY = "shell"
 _SHOWN = ("id", "tenant", "name", "limits", "scopes", "hint", "created_at", "revoked_at")
 
-tenant_commands = typer.Typer(no_args_is_help=True, help="Make, list, change and delete tenants.")
-key_commands = typer.Typer(no_args_is_help=True, help="Make, list and revoke tenants' keys.")
+tenant_commands = typer.Typer(
+    no_args_is_help=True, callback=leave_garbage, help="Make, list, change and delete tenants."
+)
+key_commands = typer.Typer(no_args_is_help=True, callback=leave_garbage, help="Make, list and revoke tenants' keys.")
 
 TenantId = Annotated[str, typer.Argument(help="The tenant's id.")]
 LimitsJson = Annotated[str, typer.Option(help='As JSON, such as {"max_active_runs": 4}. null lifts a limit.')]

@@ -1,6 +1,8 @@
 """What every subcommand starts with."""
 
 import asyncio
+import atexit
+import gc
 import sys
 from collections.abc import Coroutine
 from typing import TYPE_CHECKING, Any, NoReturn, TypeVar
@@ -11,6 +13,12 @@ if TYPE_CHECKING:
     from app.settings import Settings
 
 T = TypeVar("T")
+
+
+def leave_garbage() -> None:
+    """For a short command, which would spend a third of its time looking for garbage among its imports."""
+    gc.disable()
+    atexit.register(gc.freeze)  # Python looks once more as it exits.
 
 
 def load_settings() -> "Settings":
