@@ -5,6 +5,7 @@ import pytest
 from app.protocol.base import Json
 from tests.conformance import checking
 from tests.conformance.checking import Observation
+from tests.support.sampling import sample
 
 CLIENT = {"type": "client"}
 
@@ -53,7 +54,12 @@ def observe(service, part, files, resumed):
     return seen
 
 
-@pytest.mark.parametrize("case", checking.load_cases(), ids=lambda case: case["name"])
+def pytest_generate_tests(metafunc):
+    """The cases differ in what the agent does, and hardly in what is stored, so Postgres gets a sample."""
+    one_in = 3 if metafunc.config.getoption("database") == "postgres" else 1
+    metafunc.parametrize("case", sample(checking.load_cases(), one_in), ids=lambda case: case["name"])
+
+
 def test_case(service, model, case):
     session = None
     for index, part in enumerate(checking.prepare(case, model)):

@@ -4,6 +4,7 @@ import pytest
 
 from tests.support.faults import EVENTS, REQUESTS, STATIONS, TURNS, VICTIMS, Course, Wave
 from tests.support.forked import ForkedService
+from tests.support.sampling import sample
 
 
 @pytest.fixture(scope="module")
@@ -24,7 +25,9 @@ def test_the_stations_cover_an_undisturbed_run(doomed, receiver):
 
 @pytest.mark.parametrize("victim", VICTIMS)
 def test_a_run_survives_a_kill_at_every_step(doomed, receiver, victim):
-    wave = Wave(doomed, receiver, STATIONS)
+    # Each victim dies at each station on one of the databases, and each station is tried on both.
+    first = VICTIMS.index(victim) + bool(doomed.env["RUNYARD_DATABASE_URL"])
+    wave = Wave(doomed, receiver, sample(STATIONS, 2, first))
     wave.kill_at_stations(victim)
     for course in wave.courses:
         assert course.recovered, course.station

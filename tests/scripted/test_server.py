@@ -1,7 +1,6 @@
 import json
 from concurrent.futures import ThreadPoolExecutor
 
-import anthropic
 import httpx
 import pytest
 
@@ -56,6 +55,8 @@ def test_unclaimed_requests_reach_the_default_script(model):
 
 
 def test_anthropics_client_assembles_every_kind_of_block_and_may_send_them_back(model):
+    import anthropic
+
     search = {"query": "tides", "results": [{"url": "https://example.org/", "title": "Tides"}]}
     step = call("Read", file_path="a") | {"thinking": "hm", "redacted_thinking": True, "web_search": search}
     script = model.script([step | {"text": "looking", "chunk_chars": 2}, DONE])

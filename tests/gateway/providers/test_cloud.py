@@ -6,14 +6,13 @@ import sys
 from urllib.parse import quote
 
 import pytest
-from anthropic._cloud_clients.aws._auth import _get_session
 from azure.core.credentials import AccessToken
 from cryptography.hazmat.primitives import serialization
 from cryptography.hazmat.primitives.asymmetric import rsa
 
 from app.gateway import ModelError
 from app.gateway.config import ProviderConfig
-from app.gateway.providers.cloud import Cloud
+from app.gateway.providers import provider_for
 from tests.gateway import wire
 from tests.gateway.wire import aws_frame, aws_frames, events, message, request, text
 
@@ -25,19 +24,25 @@ FRAMES = aws_frames(events(text("Hi", " there")))
 VERTEX_PATH = "/projects/p/locations/global/publishers/anthropic/models/claude-opus-5-6:streamRawPredict"
 
 
+@pytest.fixture(autouse=True)
+def no_kept_aws_session():
+    # Late, since each pytest process would otherwise take seconds to import it.
+    from anthropic._cloud_clients.aws._auth import _get_session
+
+    _get_session.cache_clear()
+
+
 @pytest.fixture
 def cloud(connect):
     def make(kind, **keys):
         lines = "".join(f'{key} = "{value}"\n' for key, value in keys.items())
         return connect(f'default_provider = "c"\n[providers.c]\ntype = "{kind}"\nbase_url = "{{url}}"\n{lines}')
 
-    _get_session.cache_clear()
     return make
 
 
 @pytest.fixture
 def aws_keys(monkeypatch):
-    _get_session.cache_clear()
     for name, value in {"ACCESS_KEY_ID": "AKIDMADEUP", "SECRET_ACCESS_KEY": SECRET, "SESSION_TOKEN": TOKEN}.items():
         monkeypatch.setenv(f"AWS_{name}", value)
 
@@ -214,7 +219,7 @@ async def test_foundry_without_a_key_uses_the_entra_identity(cloud, server, monk
     ],
 )
 async def test_each_platform_has_its_own_address(gateway, aws_keys, google_sign_in, keys, url):
-    unsent = await Cloud("c", ProviderConfig(**keys)).prepare(request(gateway))
+    unsent = await provider_for("c", ProviderConfig(**keys)).prepare(request(gateway))
     assert unsent.url == url
 
 
