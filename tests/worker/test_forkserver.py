@@ -1,8 +1,10 @@
 """A worker's life: spares, how it ends, and that nothing it started outlives it."""
 
 import asyncio
+import errno
 import os
 import signal
+import socket
 import sys
 
 import pytest
@@ -94,6 +96,28 @@ async def test_a_crash_is_told_with_its_traceback(shell):
     ending = await shell.worker.stop()
     assert ending.startswith("exited with code 1\nTraceback")
     assert "DecodeError" in ending
+
+
+async def test_spares_that_failed_by_themselves_are_passed_over(sandbox, open_shell):
+    await open_shell()
+    await until(lambda: not sandbox.workers._refill)
+    spares = list(sandbox.workers._spares)
+    for spare in spares:
+        spare.connection.send(b"not a cell\n")
+    assert all(ending.startswith("exited") for ending in await asyncio.gather(*(spare.ended for spare in spares)))
+    assert spares and await (await open_shell()).bash("echo fine") == "fine"
+
+
+async def test_a_lack_of_descriptors_is_the_sandboxs_failure_and_passes(sandbox, open_shell, monkeypatch):
+    def exhausted():
+        raise OSError(errno.EMFILE, os.strerror(errno.EMFILE))
+
+    sandbox.workers._drop_spares()
+    with monkeypatch.context() as patch, pytest.raises(FailureError, match="Too many open files") as raised:
+        patch.setattr(socket, "socketpair", exhausted)
+        await open_shell()
+    assert (raised.value.failure.code, raised.value.failure.retryable) == ("sandbox_failed", True)
+    assert await (await open_shell()).bash("echo fine") == "fine"
 
 
 async def test_more_workers_than_spares_start_at_once_each_in_its_own_folder(open_shell):

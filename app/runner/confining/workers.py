@@ -111,8 +111,6 @@ class Workers:
                 if not isinstance(error, ConnectionError):
                     raise
                 ending = await worker.stop()
-                if ending.startswith("exited"):
-                    break
             else:
                 self._watchdog.watch(worker, cell)
                 return worker
@@ -157,7 +155,10 @@ class Workers:
             if self._lease_ms:
                 self._server.order(LEASE, self._lease_ms)
         self._refill = self._refill or asyncio.get_running_loop().call_later(_REFILL_DELAY_S, self._fork_spares)
-        return self._spares.popleft() if self._spares else self._server.fork()
+        try:
+            return self._spares.popleft() if self._spares else self._server.fork()
+        except OSError as error:  # such as too many open files
+            raise FailureError(Failure("sandbox_failed", f"No worker could be started: {error}", True)) from error
 
     def _fork_spares(self) -> None:
         self._refill = None
