@@ -85,7 +85,7 @@ class Supervisor:
         try:
             manifest = await self._files.final_checkpoint()
         except (WorkspaceError, OSError) as error:
-            manifest, stop = None, _workspace_failure(error)
+            manifest, stop = None, self._storage_failure(error)
         status = await self._journal.result_of(partial(self._settle, stop, manifest), first=admission.lock)
         if status == "failed" and isinstance(stop, Ending) and (failure := stop.failure):
             # Other messages may quote the run's own text.
@@ -98,7 +98,7 @@ class Supervisor:
         except FailureError as error:
             return Ending(error.failure)
         except (WorkspaceError, OSError) as error:
-            return _workspace_failure(error)
+            return self._storage_failure(error)
         except BadFrameError as error:
             return Pause(crash=f"the worker broke the protocol: {error}")
 
@@ -176,10 +176,9 @@ class Supervisor:
         admission.admit(transaction)
         return None
 
-
-def _workspace_failure(error: WorkspaceError | OSError) -> Ending:
-    if isinstance(error, WorkspaceError):
-        return Ending(
-            Failure(error.code, f"The workspace could not be used: {error}.", error.code == "blobs_unavailable")
-        )
-    return Ending(Failure("storage_failed", f"The workspace could not be stored: {error.strerror or error}.", True))
+    def _storage_failure(self, error: WorkspaceError | OSError) -> Ending:
+        if isinstance(error, WorkspaceError):
+            retryable = error.code == "blobs_unavailable"
+            return Ending(Failure(error.code, f"The workspace could not be used: {error}.", retryable))
+        _logger.error("system call failed", run_id=self._run.id, exc_info=error)
+        return Ending(Failure("storage_failed", f"The workspace could not be stored: {error.strerror or error}.", True))
